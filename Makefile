@@ -106,4 +106,5 @@ $(TEST_ENV)/.ready:
 	  mvn --quiet --batch-mode --file tests/servers/pom.xml -Dmaven.repo.local=$(CACHE)/maven \
 	  dependency:copy-dependencies -DoutputDirectory=$(SERVERS)/jars
 	@$(WITH_TEST_ENV) javac -proc:none -cp '$(SERVERS)/jars/*' -d $(SERVERS) tests/servers/RestCatalog.java
+	@umask 022 && tests/servers/mariadb.sh $(SERVERS)/mariadb
 	@touch $@

@@ -3,6 +3,8 @@ name: tidegate-test
 channels: [conda-forge, nodefaults]
 dependencies:
   - postgresql=18
+  - mysql-server=9.6
+  - mysql-client=9.6
   - python=3.13
   - pytest
   - pytest-xdist
@@ -10,6 +12,7 @@ dependencies:
   - pyarrow
   - polars
   - psycopg2
+  - pymysql
   - fastavro
   - pyyaml
   - openssl

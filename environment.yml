@@ -10,6 +10,7 @@ dependencies:
   - pkg-config
   - clang-tools=22
   - clang-22                 # its built-in headers: clang-tidy fails on stddef.h without them
+  - compiler-rt=22           # libFuzzer
   - libarrow=23              # the newest Arrow that solves with the headers of all three cloud SDKs
   - libparquet=23
   - libgoogle-cloud-storage-devel   # the AWS and Azure SDKs come with libarrow, headers included
@@ -19,6 +20,7 @@ dependencies:
   - libadbc-driver-manager
   - cpp-httplib
   - libpq=18
+  - mariadb-connector-c=3.4  # speaks to MySQL too
   - sqlite                   # the library, and the shell that the demo uses
   - yaml-cpp
   - nlohmann_json

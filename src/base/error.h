@@ -18,6 +18,8 @@ enum class ErrorKind {
   denied,       // A server refused our credentials.
   damaged,      // A file that a table names is missing or corrupt.
   changed,      // The source table has changed in a way that only a reload can follow.
+  unlogged,     // It has changed in a way that its change log does not carry, so its rows must be copied again.
+  lost,         // A change log no longer has all the changes since a table's position.
   interrupted,  // A signal asked us to stop.
   failed,       // Anything else: the source, the store or the data.
 };

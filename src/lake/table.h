@@ -44,6 +44,7 @@ struct TableState {
   std::map<std::string, int> field_ids;    // Under which the rows have their values. A rollback leaves the schema be.
   std::optional<std::string> fingerprint;  // Of all rows, if they were written by a load that keeps one.
   Json bookmark;                           // Where the source stood. The lake does not look inside.
+  int64_t seq_lead = 0;  // How far `_tg_seq` is ahead of Iceberg's sequence numbers: a logged change takes one each.
 
   bool operator==(const TableState&) const = default;
 };

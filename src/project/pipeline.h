@@ -26,6 +26,7 @@ struct Pipeline {
   LakeSettings lake;
   std::string prefix;
   bool plain = false;  // `format: parquet`.
+  Method default_method = Method::full;
 
   // With the pipeline's settings, and none of its own.
   PipelineTable table_named(const TableName& table) const;

@@ -74,17 +74,20 @@ Result<void> RowCollector::flush() {
 
 Result<ReadStats> RowCollector::finish() {
   TG_TRY(flush());
-  for (size_t i = 0; i < columns_.size(); ++i) {
-    for (const auto& [what, count] : columns_[i].losses()) {
-      stats_.losses[fmt::format("column {}: {}", quote(query_.columns[i].name), what)] += count;
-    }
-  }
+  count_losses(query_.columns, columns_, stats_);
   return stats_;
 }
 
-std::unexpected<Error> RowCollector::refuse(size_t index, std::string_view row, const std::optional<std::string>& value,
-                                            std::string_view misfit) const {
-  const Output& column = query_.columns[index];
+void count_losses(const std::vector<Output>& columns, const std::vector<ColumnBuilder>& builders, ReadStats& stats) {
+  for (size_t i = 0; i < builders.size(); ++i) {
+    for (const auto& [what, count] : builders[i].losses()) {
+      stats.losses[fmt::format("column {}: {}", quote(columns[i].name), what)] += count;
+    }
+  }
+}
+
+std::unexpected<Error> refuse_value(const Output& column, std::string_view row, const std::optional<std::string>& value,
+                                    std::string_view misfit) {
   return fail(fmt::format("column {} ({}){}{}: the value {}{}", quote(column.name), type_name(*column.type),
                           row.empty() ? "" : " of the row ", row, value ? quote(*value) + " " : "", misfit),
               fmt::format("mend the row, or set `columns: {{{}: {{type: {}}}}}` to keep such values as they are, and "

@@ -35,6 +35,13 @@ struct RowQuery {
 
 Schema schema_of(const std::vector<Output>& columns);
 
+// The error for a value that does not fit. `row` names its row, and `value` is its text if that can be had.
+std::unexpected<Error> refuse_value(const Output& column, std::string_view row, const std::optional<std::string>& value,
+                                    std::string_view misfit);
+
+// Adds the values that `builders` have changed by a documented rule to `stats`.
+void count_losses(const std::vector<Output>& columns, const std::vector<ColumnBuilder>& builders, ReadStats& stats);
+
 // Gathers a query's rows into batches of bounded size, and hands each to a sink.
 class RowCollector {
  public:
@@ -56,9 +63,10 @@ class RowCollector {
 
   Result<ReadStats> finish();
 
-  // The error for a value that does not fit. `row` names its row, and `value` is its text if that can be had.
   std::unexpected<Error> refuse(size_t index, std::string_view row, const std::optional<std::string>& value,
-                                std::string_view misfit) const;
+                                std::string_view misfit) const {
+    return refuse_value(query_.columns[index], row, value, misfit);
+  }
 
  private:
   Result<void> flush();

@@ -25,7 +25,9 @@ std::optional<std::string> take_part(std::string_view& text) {
 
 }  // namespace
 
-std::string_view name_of(Method method) { return method == Method::full ? "full" : "incremental"; }
+std::string_view name_of(Method method) {
+  return method == Method::full ? "full" : method == Method::incremental ? "incremental" : "log_based";
+}
 
 std::optional<TableName> TableName::parse(std::string_view text) {
   const auto first = take_part(text);

@@ -26,9 +26,10 @@ struct SourceSpec {
   Names schemas;       // Where to look for "every table". Empty means everywhere.
   std::string folder;  // Where relative paths start.
   std::string origin;  // As "pipelines/shop.yaml:2", for messages.
+  std::string reader;  // Tells this pipeline and lake from others that read the same change log.
 };
 
-enum class Method { full, incremental };
+enum class Method { full, incremental, log_based };
 
 std::string_view name_of(Method method);
 
@@ -98,6 +99,7 @@ struct PlanRequest {
   bool rereads = false;  // Reads every row, though it goes on from `position`.
   Names backfill;        // Also reads every row that has a value in one of these columns.
   std::vector<FinishedTask> finished;
+  bool dry_run = false;  // No task will run, and nothing may be made in the source.
 };
 
 struct Task {
@@ -149,13 +151,20 @@ struct ReadStats {
   void add(const ReadStats& other);
 };
 
+class ChangeLog;
+
 // Threads may share one Source. ErrorKind::conflict from `read` means that a new plan may succeed.
 class Source {
  public:
   virtual ~Source() = default;
   virtual Result<std::vector<TableName>> list_tables() = 0;
+
+  // For a `log_based` table this plans a copy of all rows, with the position at which its log takes over.
   virtual Result<Plan> plan(const PlanRequest& request) = 0;
   virtual Result<ReadStats> read(const Json& task, Sink& sink) = 0;
+
+  // Null if it has none. It lives as long as the source, and asks nothing of the server until it is used.
+  virtual ChangeLog* log() { return nullptr; }
 };
 
 // Connects, so that a wrong address or password is reported once and before any work.
