@@ -24,7 +24,7 @@ HEAD = "source:\n  url: sqlite:../source.db\ntables:\n  - name: t\n"
         (HEAD + "    replication_mehtod: full", 5, 'did you mean "replication_method"?'),
         (HEAD + "    replication_method: incremantal", 5, 'did you mean "incremental"?'),
         (HEAD + "    replication_method: incremental", 4, "has no replication_key"),
-        (HEAD + "    replication_method: log_based", 5, "this version does not support"),
+        (HEAD + "    replication_method: window", 5, "this version does not support"),
         (HEAD + "    where: a\n    where: b", 6, '"where" is given twice'),
         (HEAD + "    where: ${NOT_SET}", 5, "the variable NOT_SET is not set"),
         (HEAD + "    where: ${session_time}", 5, "is reserved"),

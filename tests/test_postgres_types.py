@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from support.project import full, incremental
+from support.project import full, incremental, log_based
 
 INF = float("inf")
 NAN = float("nan")
@@ -89,13 +89,14 @@ ODD_SETTINGS += ["extra_float_digits = -3", "standard_conforming_strings = off",
 
 
 @pytest.mark.parametrize("encoding", ["UTF8", "LATIN1", "SQL_ASCII"])
-def test_each_type_arrives_at_its_extremes_by_first_load_and_by_cursor(project, new_pg, encoding):
+@pytest.mark.parametrize("method", ["cursor", "log"])
+def test_each_type_arrives_at_its_extremes_by_first_load_and_by_later_runs(project, new_pg, encoding, method):
     pg = new_pg(f"ENCODING '{encoding}'")
     for setting in ODD_SETTINGS if encoding != "UTF8" else []:
         pg.sql(f"ALTER DATABASE {pg.name} SET {setting}")
     pg.sql(OWN_TYPES)
     pg.sql(f"CREATE TABLE t (id int PRIMARY KEY, {', '.join(f'"{kind}" {kind}' for kind in CASES)})")
-    project.pipeline(pg, incremental("t", "id", lookback=100))
+    project.pipeline(pg.owner, incremental("t", "id", lookback=100) if method == "cursor" else log_based("t"))
     columns = [list(values.items()) for _, values in CASES.values()]
     expected = []
 
@@ -112,7 +113,63 @@ def test_each_type_arrives_at_its_extremes_by_first_load_and_by_cursor(project, 
 
     pg.sql("UPDATE t SET id = id")
     result = project.run()["t"]
-    assert (result["rows_read"], result["changed"]) == (14, False), "some value does not compare equal to itself"
+    project.table().check(expected)
+    assert (result["rows_read"], result["whole"]) == (14, False)
+    assert method == "log" or not result["changed"], "some value does not compare equal to itself"
+
+
+ODD_VALUES = [
+    ("date", ["'0044-03-15 BC'", "'1500-03-01'", "'12000-01-01'", "'5874897-12-31'", "'infinity'", "'-infinity'"]),
+    ("timestamp", ["'4713-01-01 00:00:00.5 BC'", "'200000-02-29 01:02:03.000004'", "'infinity'"]),
+    ("timestamptz", ["'1800-01-01 00:00:00+00'", "'0001-12-31 23:00:00+00 BC'", "'-infinity'"]),
+    ("numeric(8,2)", ["'NaN'", "-0.01", "999999.99", "0"]),
+    ("numeric", ["7", "-0.000000001", "1e28"]),
+    ("inet[]", ["'{127.0.0.1,10.0.0.0/8,::1,NULL}'"]),
+    ("box[]", ["'{(1,1),(0,0);(2,2),(1,1)}'"]),
+    ("bytea[]", ["ARRAY['\\x00ff'::bytea, '', NULL]"]),
+    ("text[]", ["ARRAY['', ' ', 'a\"b', 'c\\d', '{x}', 'null']"]),
+    ("timestamptz[]", ["ARRAY[timestamptz '2025-01-05 10:00+00', 'infinity']"]),
+    ("jsonb[]", ["ARRAY['{\"a\": [1, \"b\"]}'::jsonb, 'null']"]),
+    ("char(3)[]", ["ARRAY['a', 'abc']"]),
+    ("tstzrange", ["'[2025-01-05 10:00+00,)'"]),
+    ("money", ["12.34"]),
+]
+
+
+def test_odd_values_are_the_same_by_log_as_by_copy(project, pg):
+    pg.sql(f"ALTER DATABASE {pg.name} SET timezone = 'Asia/Kathmandu'")
+    columns = ", ".join(f"c{i} {kind}" for i, (kind, _) in enumerate(ODD_VALUES))
+    pg.sql(f"CREATE TABLE t (id serial PRIMARY KEY, n int DEFAULT 5, {columns})")
+    retyped = {"n": {"type": "decimal(9,3)"}}
+    project.pipeline(pg.owner, log_based("t", columns=retyped), full("t", rename="copied", columns=retyped))
+    project.run()
+    for i, (_, literals) in enumerate(ODD_VALUES):
+        pg.sql(f"INSERT INTO t (c{i}) VALUES {', '.join(f'({literal})' for literal in literals)}")
+    results = project.run()
+    assert not results["t"]["whole"] and results["t"]["warnings"] == results["copied"]["warnings"] != []
+    assert project.table().arrow().sort_by("id").equals(project.table("copied").arrow().sort_by("id"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "literal", "problem"),
+    [
+        ("numeric", "0.123456789012345678901", "has too many digits"),
+        ("int[]", "'{{1,2},{3,4}}'", "has more than one dimension"),
+        ("int[]", "'[0:1]={1,2}'", "indexes do not start at 1"),
+        ("time", "'24:00:00'", '"24:00:00" is not'),
+        ("date", "'infinity'", "`strict` is set"),
+    ],
+)
+def test_a_logged_value_that_does_not_fit_stops_its_table_alone(project, pg, kind, literal, problem):
+    pg.sql(f"CREATE TABLE t (id int PRIMARY KEY, v {kind}); CREATE TABLE other (id int PRIMARY KEY)")
+    project.pipeline(pg.owner, log_based("t", strict=True), log_based("other"))
+    project.run()
+    pg.sql(f"INSERT INTO t VALUES (1, NULL), (2, {literal}); INSERT INTO other VALUES (1)")
+    for _ in range(2):
+        message = project.error(status=1)
+        assert 'column "v"' in message and "id=2" in message and problem in message
+    project.table().check([])
+    project.table("other").check([(1,)])
 
 
 def one_column(project, pg, kind, *literals, **table):

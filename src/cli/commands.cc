@@ -8,6 +8,7 @@
 #include "base/interrupt.h"
 #include "base/parallel.h"
 #include "base/zone.h"
+#include "cli/follow.h"
 #include "cli/print_rows.h"
 #include "cli/progress.h"
 #include "cli/reports.h"
@@ -99,16 +100,24 @@ Result<int> run(const Arguments& arguments) {
   for (const Pipeline& pipeline : pipelines) TG_TRY(pipeline.source);
   const RunOptions options{.full = arguments.full,
                            .dry_run = arguments.dry_run,
+                           .follows = arguments.follow,
                            .tables = arguments.tables,
                            .threads = threads_of(arguments)};
 
   catch_interrupts();
   std::signal(SIGPIPE, SIG_IGN);  // A reader of our progress that goes away must not end the run.
+  if (arguments.follow) {
+    const std::optional<Micros> interval = parse_duration(arguments.interval);
+    if (interval.value_or(0) <= 0)
+      return usage("--interval cannot be " + quote(arguments.interval), "write a time such as 500ms, 10s or 5m");
+    const std::string timezone = TG_TRY(Project::open(arguments.project)).timezone();
+    return exit_status(TG_TRY(follow(pipelines, options, *interval, arguments.format, timezone)));
+  }
   std::vector<RunRecord> runs;
   Progress progress;
   for (const Pipeline& pipeline : pipelines) {
     if (interrupting_signal() != 0) break;
-    Result<RunRecord> record = run_pipeline(pipeline, options, progress);
+    Result<RunRecord> record = PipelineRunner(pipeline, options, progress).run();
     if (!record && pipelines.size() == 1) return std::unexpected(record.error());
     runs.push_back(record ? *std::move(record)
                           : RunRecord{.pipeline = pipeline.name, .started_at = now(), .error = record.error()});
@@ -173,6 +182,10 @@ Result<int> state_set(const Arguments& arguments) {
 
 Result<int> state_reset(const Arguments& arguments) {
   return show_state(arguments, [&](const Target& target) -> Result<void> {
+    // The slot goes first: if that fails nothing has changed, and tables that have lost theirs say so.
+    const Names dropped = arguments.drop_slot ? TG_TRY(drop_log(target)) : Names();
+    if (arguments.drop_slot)
+      print_stderr(dropped.empty() ? "There was no slot to drop.\n" : listing("Dropped", dropped) + ".\n");
     const Names reset = TG_TRY(reset_state(target, arguments.tables));
     print_stderr(reset.empty() ? "There was no bookmark to reset.\n"
                                : listing("The next run loads afresh:", reset) + ". Their rows stay until then.\n");

@@ -18,6 +18,9 @@ struct Arguments {
   bool full = false;
   bool all = false;
   bool dry_run = false;
+  bool follow = false;
+  std::string interval = "5s";
+  bool drop_slot = false;
   int threads = 0;  // 0 for the default.
   std::string max_age;
   int last = 10;

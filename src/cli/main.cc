@@ -99,7 +99,12 @@ class CommandLine {
     app.add_flag("--full", arguments_.full, "Ignore bookmarks and load every row again; needs NAME or --all");
     app.add_flag("--all", arguments_.all, "Run every pipeline")->excludes(name);
     add_tables(app, "Only this table; may be repeated");
-    app.add_flag("--dry-run", arguments_.dry_run, "Say what would be read, and write nothing");
+    CLI::Option* dry = app.add_flag("--dry-run", arguments_.dry_run, "Say what would be read, and write nothing");
+    CLI::Option* follow =
+        app.add_flag("--follow", arguments_.follow, "Keep reading changes until a signal comes")->excludes(dry);
+    app.add_option("--interval", arguments_.interval, "How often --follow commits (default: 5s)")
+        ->needs(follow)
+        ->option_text("TIME");
     add_threads(app);
   }
 
@@ -142,7 +147,10 @@ class CommandLine {
     CLI::App& reset = add(state, "reset", state_reset, "Make the next run load tables afresh",
                           "tidegate state reset shop --table orders");
     add_name(reset)->required();
-    add_tables(reset, "Only this table; may be repeated");
+    CLI::Option* tables = add_tables(reset, "Only this table; may be repeated");
+    reset
+        .add_flag("--drop-slot", arguments_.drop_slot, "Also drop the replication slot, so that Postgres frees its WAL")
+        ->excludes(tables);
   }
 
   void add_query() {
@@ -157,7 +165,8 @@ class CommandLine {
     app.add_flag("--raw", arguments_.raw, "In CSV, do not guard text that a spreadsheet would run as a formula");
   }
 
-  CLI::App app_{"Keeps Iceberg tables up to date from Postgres and SQLite, reading only what changed.", "tidegate"};
+  CLI::App app_{"Keeps Iceberg tables up to date from Postgres, MySQL and SQLite, reading only what changed.",
+                "tidegate"};
   Arguments arguments_;
   Command command_ = nullptr;
 };

@@ -91,7 +91,9 @@ std::string run_report(const std::vector<RunRecord>& runs, Format format) {
   for (const RunRecord& run : runs) {
     std::vector<Names> rows;
     for (const TableRecord& table : run.tables) {
-      const std::string plan = fmt::format("would read {} (about {})", table.reading, counted(table.rows_read, "row"));
+      std::string plan = "would read " + table.reading;
+      if (table.whole || table.method != "log_based")
+        plan += fmt::format(" (about {})", counted(table.rows_read, "row"));
       rows.push_back(
           {table.name, table.method, or_dash(table.bookmark), run.dry_run && !table.error ? plan : result_of(table)});
     }
@@ -101,15 +103,28 @@ std::string run_report(const std::vector<RunRecord>& runs, Format format) {
   return join(parts, "\n");
 }
 
+std::string follow_report(const RunRecord& run, Format format, const std::string& timezone, bool is_first) {
+  if (format == Format::json) return compact_json(run.to_json()) + "\n";
+  if (format == Format::csv) {
+    const std::string text = run_report({run}, format);
+    return is_first ? text : text.substr(text.find('\n') + 1);
+  }
+  std::vector<Names> rows;
+  for (const TableRecord& table : run.tables) {
+    if (table.changed) rows.push_back({run.pipeline + "." + table.name, or_dash(table.bookmark), result_of(table)});
+  }
+  return align(rows, fmt::format("[{}] ", local_time(run.started_at, timezone)));
+}
+
 std::string status_report(const std::vector<PipelineStatus>& pipelines, Format format, const std::string& timezone) {
   if (format == Format::json) return pretty_json({{"pipelines", json_list(pipelines)}});
   if (format == Format::csv) {
     const auto add_result = [](Json& row) {
       for (const char* key : {"status", "rows", "error"}) row[key] = cell(row.at("last_result"), key);
     };
-    return csv_table(
-        rows_of(table_rows(json_list(pipelines), add_result),
-                {"pipeline", "table", "method", "bookmark", "status", "rows", "last_success_at", "error"}));
+    return csv_table(rows_of(
+        table_rows(json_list(pipelines), add_result),
+        {"pipeline", "table", "method", "bookmark", "status", "rows", "last_success_at", "error", "lag_bytes"}));
   }
   Names parts;
   for (const PipelineStatus& status : pipelines) {
@@ -123,8 +138,13 @@ std::string status_report(const std::vector<PipelineStatus>& pipelines, Format f
     for (const TableStatus& table : status.tables) {
       rows.push_back(
           {table.name, table.method, or_dash(table.bookmark), table.last ? result_of(*table.last) : "not run yet"});
+      if (table.lag_bytes) rows.back().push_back("lag " + format_bytes(*table.lag_bytes));
       for (const std::string& note : table.notes)
         notes += printable(fmt::format("Note: {}: {}", table.name, note)) + "\n";
+    }
+    if (const auto& log = status.log) {
+      last_run += fmt::format("\nLog: {}, now at {}", printable(log->name), printable(log->end));
+      if (log->held_bytes) last_run += fmt::format(", holding {} of WAL", format_bytes(*log->held_bytes));
     }
     parts.push_back(fmt::format("Pipeline: {}\nLast run: {}\nTables:\n{}{}", printable(status.name), last_run,
                                 align(rows, "  "), notes));
@@ -188,8 +208,8 @@ std::string state_report(const Json& state, Format format) {
     entries.push_back(entry);
     entries.back()["table"] = table;
   }
-  std::vector<Names> rows =
-      rows_of(entries, {"table", "replication_method", "replication_key", "replication_key_value", "floor"});
+  std::vector<Names> rows = rows_of(
+      entries, {"table", "replication_method", "replication_key", "replication_key_value", "floor", "log_position"});
   if (format == Format::csv) return csv_table(std::move(rows));
   for (Names& row : rows) std::ranges::transform(row, row.begin(), or_dash);
   return align(rows);

@@ -11,6 +11,8 @@
 namespace tidegate::cli {
 
 std::string run_report(const std::vector<RunRecord>& runs, Format format);
+// One of the runs of `run --follow`: a line of JSON, rows of CSV, or a line for each table that changed.
+std::string follow_report(const RunRecord& run, Format format, const std::string& timezone, bool is_first);
 std::string status_report(const std::vector<PipelineStatus>& pipelines, Format format, const std::string& timezone);
 std::string logs_report(const std::vector<RunRecord>& runs, Format format, const std::string& timezone);
 

@@ -1,5 +1,7 @@
 #include "lake/load.h"
 
+#include <arrow/array/data.h>
+#include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <fmt/format.h>
 
@@ -8,6 +10,8 @@
 #include "base/parallel.h"
 #include "base/time.h"
 #include "iceberg/schema.h"
+#include "lake/batches.h"
+#include "lake/change_writer.h"
 #include "lake/task_writer.h"
 
 namespace tidegate {
@@ -71,7 +75,7 @@ Load::Load(Table& table, Options options, iceberg::TableMetadata metadata)
       folder_(table.folder()),
       unpublished_(options_.layout.plain ? folder_.staged() : folder_),
       stored_(metadata_.schema()),
-      sequence_number_(metadata_.next_sequence_number()),
+      first_seq_(metadata_.next_sequence_number() + (table.state() ? table.state()->seq_lead : 0)),
       started_at_(now()) {
   const arrow::Schema& columns = *options_.layout.columns;
   for (const std::string& name : options_.layout.key) key_.push_back(columns.GetFieldIndex(name));
@@ -105,7 +109,7 @@ Result<void> Load::look_at_base() {
   if (options_.scope == Scope::changes && (!continues || (key_.empty() && options_.tasks > 1))) {
     return fail(ErrorKind::changed, "these changes do not fit the table in the lake");
   }
-  replaces_ = options_.scope != Scope::changes && !(continues && layout.keeps_versions());
+  replaces_ = options_.scope != Scope::changes && !(continues && (layout.keeps_versions() || options_.cancels));
 
   if (options_.rebuilds) {
     const auto base = transaction_.base();
@@ -125,7 +129,7 @@ Result<void> Load::look_at_base() {
                   "restore the file from a backup, or load the table again with `run --full`");
     }
   }
-  if (replaces_ && had.keeps_versions() && table_.exists()) {
+  if (replaces_ && (had.keeps_versions() || options_.cancels) && table_.exists()) {
     warnings_.emplace_back(
         fmt::format("its history starts anew{}",
                     layout.plain ? "" : "; the versions so far remain in the table's earlier snapshots"));
@@ -156,6 +160,16 @@ Result<const std::vector<StoredFile>*> Load::stored() {
   const std::scoped_lock lock(mutex_);
   if (!files_) files_ = TG_TRY(stored_files(*TG_TRY(transaction_.base())));
   return &*files_;
+}
+
+Result<Batch> Load::admit(const Batch& incoming) const {
+  const Batch rows = TG_TRY(conform(incoming, options_.layout.columns));
+  for (const int column : key_) {
+    if (rows->column_data()[column]->GetNullCount() == 0) continue;
+    return fail(fmt::format("the key column {} is NULL in some rows", quote(rows->column_name(column))),
+                "name a `primary_key` that every row has, or leave those rows out with `where`");
+  }
+  return rows;
 }
 
 bool Load::is_unchanged(const Fingerprint& fingerprint) const {
@@ -230,14 +244,20 @@ Result<void> Load::check_still_there(const iceberg::FileChanges& changes) const 
 }
 
 Result<Committed> Load::commit(std::vector<Staged> staged, const Json& bookmark, bool bookmark_moved) {
-  if (options_.scope != Scope::changes && !replaces_) {
+  if (options_.scope != Scope::changes && !replaces_ && options_.cancels) {
+    ChangeWriter sweeper(*this);
+    TG_TRY(sweeper.truncate());
+    staged.push_back(TG_TRY(sweeper.finish()));
+  } else if (options_.scope != Scope::changes && !replaces_) {
     TaskWriter sweeper(*this);
     TG_TRY(sweeper.delete_all_but(unite(staged, &Staged::matched)));
     staged.push_back(TG_TRY(sweeper.finish()));
   }
   Committed committed;
   Fingerprint fingerprint;
+  int64_t seq_lead = first_seq_ - metadata_.next_sequence_number();
   for (const Staged& task : staged) {
+    seq_lead += task.numbered;
     committed.counts.add(task.counts);
     fingerprint.add(task.fingerprint);
   }
@@ -246,7 +266,8 @@ Result<Committed> Load::commit(std::vector<Staged> staged, const Json& bookmark,
                    .mode = layout.mode,
                    .plain = layout.plain,
                    .rows = table_.state() ? table_.state()->rows : 0,
-                   .bookmark = bookmark};
+                   .bookmark = bookmark,
+                   .seq_lead = seq_lead};
   for (const auto& field : stored_->fields()) state.field_ids[field->name()] = iceberg::field_id(*field);
   if (replaces_ && options_.fingerprints) state.fingerprint = fingerprint.text();
 

@@ -36,11 +36,12 @@ struct Staged {
   };
 
   std::vector<iceberg::DataFile> files;
-  std::vector<Adopted> adopted;  // Files that an earlier run wrote.
+  std::vector<Adopted> adopted;  // Files that an earlier run wrote, or that later changes have touched.
   ByFile superseded;             // Stored rows to delete.
   ByFile matched;                // Stored rows that the task has accounted for.
   RowCounts counts;
   Fingerprint fingerprint;
+  int64_t numbered = 0;  // Versions that took a `_tg_seq` of their own.
 };
 
 struct Committed {
@@ -56,7 +57,8 @@ struct Evolution {
   std::map<std::string, std::string> new_names;  // For stored columns whose name an added one takes.
 };
 
-// One change to a table, from its first file to its commit. Tasks write to it through a TaskWriter each.
+// One change to a table, from its first file to its commit. Tasks write to it through a TaskWriter each,
+// or a change log through one ChangeWriter.
 class Load {
  public:
   struct Options {
@@ -67,7 +69,9 @@ class Load {
     Scope scope = Scope::changes;
     bool fingerprints = false;  // Leaves a table as it is if it already holds just the rows of a whole load.
     bool rebuilds = false;      // Unless this is set. Then the old rows may be unreadable, too.
-    size_t tasks = 1;           // How many TaskWriters there will be. A keyless table takes changes from just one.
+    // For a keyless history with deletes, each of which cancels one equal row. A whole load cancels them all.
+    bool cancels = false;
+    size_t tasks = 1;  // How many TaskWriters there will be. A keyless table takes changes from just one.
     int threads = 1;
     iceberg::Properties properties;
     int64_t chunk_bytes = int64_t{32} << 20;  // Of incoming rows that a task holds and looks up at a time.
@@ -95,10 +99,12 @@ class Load {
   const Names& warnings() const { return warnings_; }
 
  private:
+  friend class ChangeWriter;
   friend class TaskWriter;
 
   Load(Table& table, Options options, iceberg::TableMetadata metadata);
   Result<void> look_at_base();
+  Result<Batch> admit(const Batch& incoming) const;  // With the layout's columns, and a key in every row.
   Result<void> set_aside_damaged_files();
   Result<const std::vector<StoredFile>*> stored();
   DataWriter new_writer() { return {new_files(), stored_, metadata_.spec()}; }
@@ -118,7 +124,7 @@ class Load {
   std::vector<int> key_;
   std::vector<int> lasting_;  // The columns that both stored and incoming rows have.
   std::vector<int> added_;
-  int64_t sequence_number_;
+  int64_t first_seq_;  // For `_tg_seq`.
   Micros started_at_;
   bool replaces_ = false;  // Else incoming rows are looked up among the stored files.
 

@@ -117,7 +117,16 @@ class Search {
   std::vector<std::pair<const arrow::Field*, ValueSet>> wanted_;
 };
 
+KeyIndex::Columns columns_of(const arrow::RecordBatch& rows, const std::vector<int>& columns) {
+  KeyIndex::Columns chosen;
+  for (const int column : columns) chosen.push_back(rows.column_data(column));
+  return chosen;
+}
+
 }  // namespace
+
+KeyIndex::KeyIndex(const arrow::RecordBatch& rows, const std::vector<int>& columns)
+    : KeyIndex(columns_of(rows, columns)) {}
 
 KeyIndex::KeyIndex(Columns key) : key_(std::move(key)), hashes_(key_.at(0)->length), first_(hashes_.size()) {
   for (const auto& column : key_) hash_into(*column, hashes_);
@@ -161,6 +170,7 @@ void KeyIndex::probe(const Columns& others, const std::function<void(uint32_t, u
 }
 
 Result<std::vector<Match>> find_matches(const Lookup& lookup) {
+  if (lookup.files.empty()) return {};
   const Search search(lookup);
   std::vector<std::vector<Match>> by_file(lookup.files.size());
   TG_TRY(parallel_for(by_file.size(), lookup.threads, [&](size_t file) -> Result<void> {

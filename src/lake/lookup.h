@@ -10,6 +10,9 @@
 // Finds the stored rows that have the keys of some incoming rows.
 namespace tidegate {
 
+// What the index and the matches take for each incoming row, beside its values.
+inline constexpr int64_t bytes_to_look_up_a_row = 80;
+
 // A hash table over some columns of a batch.
 class KeyIndex {
  public:
@@ -17,6 +20,7 @@ class KeyIndex {
   static constexpr uint32_t absent = UINT32_MAX;
 
   explicit KeyIndex(Columns key);
+  KeyIndex(const arrow::RecordBatch& rows, const std::vector<int>& columns);
 
   const Columns& key() const { return key_; }
 

@@ -2,8 +2,13 @@
 
 #include <cstdio>
 #include <memory>
+#include <span>
 
 #include "base/types.h"
+
+namespace arrow {
+class Buffer;
+}
 
 namespace tidegate {
 
@@ -19,6 +24,10 @@ class Spill {
 
   Result<Piece> put(const arrow::RecordBatch& batch);
   Result<Batch> get(Piece piece);
+
+  // For what goes with them.
+  Result<Piece> put_bytes(std::span<const std::byte> bytes);
+  Result<std::shared_ptr<arrow::Buffer>> get_bytes(Piece piece);
 
  private:
   Schema schema_;

@@ -21,15 +21,17 @@ struct TiedState {
 };
 
 std::string encode(const TiedState& tied) {
-  return compact_json({{"version", state_version},
-                       {"snapshot_id", value_or_null(tied.snapshot_id)},
-                       {"primary_key", tied.state.key},
-                       {"write_mode", name_of(tied.state.mode)},
-                       {"format", tied.state.plain ? "parquet" : "iceberg"},
-                       {"rows", tied.state.rows},
-                       {"field_ids", tied.state.field_ids},
-                       {"fingerprint", value_or_null(tied.state.fingerprint)},
-                       {"bookmark", tied.state.bookmark}});
+  Json json({{"version", state_version},
+             {"snapshot_id", value_or_null(tied.snapshot_id)},
+             {"primary_key", tied.state.key},
+             {"write_mode", name_of(tied.state.mode)},
+             {"format", tied.state.plain ? "parquet" : "iceberg"},
+             {"rows", tied.state.rows},
+             {"field_ids", tied.state.field_ids},
+             {"fingerprint", value_or_null(tied.state.fingerprint)},
+             {"bookmark", tied.state.bookmark}});
+  if (tied.state.seq_lead != 0) json["seq_lead"] = tied.state.seq_lead;
+  return compact_json(json);
 }
 
 Result<std::optional<TiedState>> decode(const iceberg::Properties& properties) {
@@ -45,7 +47,8 @@ Result<std::optional<TiedState>> decode(const iceberg::Properties& properties) {
                                .rows = json.at("rows").get<int64_t>(),
                                .field_ids = json.at("field_ids").get<std::map<std::string, int>>(),
                                .fingerprint = optional_member<std::string>(json, "fingerprint"),
-                               .bookmark = json.at("bookmark")}};
+                               .bookmark = json.at("bookmark"),
+                               .seq_lead = json.value("seq_lead", int64_t{0})}};
   });
 }
 

@@ -14,18 +14,6 @@
 #include "lake/batches.h"
 
 namespace tidegate {
-namespace {
-
-// What the index and the matches take for each row of a chunk, beside its values.
-constexpr int64_t bytes_to_look_up_a_row = 80;
-
-KeyIndex::Columns columns_of(const arrow::RecordBatch& rows, const std::vector<int>& columns) {
-  KeyIndex::Columns chosen;
-  for (const int column : columns) chosen.push_back(rows.column_data(column));
-  return chosen;
-}
-
-}  // namespace
 
 TaskWriter::TaskWriter(Load& load, const std::vector<iceberg::DataFile>& earlier)
     : load_(load), with_history_(load.options_.layout.mode == WriteMode::append), writer_(load.new_writer()) {
@@ -33,12 +21,8 @@ TaskWriter::TaskWriter(Load& load, const std::vector<iceberg::DataFile>& earlier
 }
 
 Result<void> TaskWriter::upsert(const Batch& incoming) {
-  const Batch rows = TG_TRY(conform(incoming, load_.options_.layout.columns));
-  for (const int column : load_.key_) {
-    if (rows->column_data()[column]->GetNullCount() == 0) continue;
-    return fail(fmt::format("the key column {} is NULL in some rows", quote(rows->column_name(column))),
-                "name a `primary_key` that every row has, or leave those rows out with `where`");
-  }
+  const Batch rows = TG_TRY(load_.admit(incoming));
+  if (load_.options_.cancels && !load_.replaces_) return write(rows, Op::insert);
   if (!load_.replaces_) return hold(rows, Holding::rows);
   if (!load_.options_.fingerprints) return write(rows, Op::insert);
   staged_.fingerprint.add(*rows);
@@ -141,7 +125,7 @@ Result<std::vector<Match>> TaskWriter::find(const arrow::RecordBatch& rows, cons
 
 Result<void> TaskWriter::merge_keyed(const Batch& rows) {
   const bool removing = holding_ == Holding::deletes;
-  const KeyIndex index(columns_of(*rows, load_.key_));
+  const KeyIndex index(*rows, load_.key_);
   const std::vector<Match> matches = TG_TRY(find(*rows, index, load_.key_));
   const auto repeats = [&](uint32_t row) {
     return fail(fmt::format("more than one row has the key {}", describe_row(*rows, load_.key_, row)),
@@ -171,7 +155,7 @@ Result<void> TaskWriter::merge_keyed(const Batch& rows) {
 
 Result<void> TaskWriter::merge_keyless(const Batch& rows) {
   // Stored rows have no values for new columns, so they are told apart without them.
-  const KeyIndex index(columns_of(*rows, load_.lasting_));
+  const KeyIndex index(*rows, load_.lasting_);
   const auto count = static_cast<uint32_t>(rows->num_rows());
   std::vector<uint32_t> first_unmatched(count, KeyIndex::absent);  // Of each set of equal rows, by its first.
   std::vector<uint32_t> next_equal(count);
@@ -208,7 +192,7 @@ Result<void> TaskWriter::write(const Batch& rows, Op op) {
   arrow::ArrayVector columns = rows->columns();
   if (with_history_) {
     const arrow::StringScalar name(op == Op::insert ? "insert" : op == Op::update ? "update" : "delete");
-    const arrow::Int64Scalar seq(load_.sequence_number_);
+    const arrow::Int64Scalar seq(load_.first_seq_);
     const arrow::TimestampScalar loaded_at(load_.started_at_, timestamptz_type());
     for (const arrow::Scalar* value : std::initializer_list<const arrow::Scalar*>{&name, &seq, &loaded_at}) {
       columns.push_back(TG_TRY(checked(arrow::MakeArrayFromScalar(*value, count))));

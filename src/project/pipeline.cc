@@ -14,9 +14,10 @@ constexpr size_t longest_folder_name = 255;
 // Singer's spellings are taken too.
 Result<Method> parse_method(const Setting& setting) {
   const std::string word = TG_TRY(setting.choice({"incremental", "full", "full_table", "log_based", "window"}));
-  if (word == "log_based" || word == "window") {
-    return setting.wrong(fmt::format("this version does not support the method {}", word), "use incremental or full");
+  if (word == "window") {
+    return setting.wrong("this version does not support the method window", "use incremental, log_based or full");
   }
+  if (word == "log_based") return Method::log_based;
   return word == "incremental" ? Method::incremental : Method::full;
 }
 
@@ -59,24 +60,28 @@ Result<TableName> parse_name(const Setting& setting) {
   return *name;
 }
 
-Result<void> parse_reading(const Setting& item, const Section& keys, std::optional<Method> default_method,
-                           TableSpec& spec) {
+Result<void> parse_reading(const Setting& item, const Section& keys, TableSpec& spec) {
   spec.cursor = TG_TRY(keys.text("replication_key"));
   const Setting* method = keys.find("replication_method");
   spec.method = method != nullptr     ? TG_TRY(parse_method(*method))
-                : spec.cursor.empty() ? default_method.value_or(Method::full)
+                : spec.cursor.empty() ? spec.method
                                       : Method::incremental;
   if (spec.method == Method::incremental && spec.cursor.empty()) {
     return item.wrong(fmt::format("table {} is incremental but has no replication_key", printable(spec.name.text())),
                       "name the column that rises whenever a row is written, as in `replication_key: updated_at`");
   }
-  if (spec.method == Method::full) spec.cursor.clear();
+  if (spec.method != Method::incremental) spec.cursor.clear();
 
   if (const Setting* key = keys.find("primary_key")) spec.primary_key = TG_TRY(parse_key(*key));
   if (const Setting* lookback = keys.find("lookback")) spec.lookback = TG_TRY(parse_lookback(*lookback));
   const Section columns = TG_TRY(keys.section("columns"));
   spec.columns = TG_TRY(parse_columns(columns));
   spec.where = trim(TG_TRY(keys.text("where")));
+  if (spec.method == Method::log_based && !spec.where.empty()) {
+    return keys.find("where")->wrong(
+        "`where` cannot filter a change log",
+        "load the whole table and filter it in SQL, or use `replication_method: incremental`");
+  }
   spec.strict = TG_TRY(keys.flag("strict"));
   spec.timezone = TG_TRY(keys.timezone());
   for (const Setting& key : keys.members()) spec.origins[key.key()] = key.origin();
@@ -86,7 +91,7 @@ Result<void> parse_reading(const Setting& item, const Section& keys, std::option
 
 Result<void> parse_layout(const Section& keys, bool plain, PipelineTable& table) {
   const bool must_append = plain && table.source.method != Method::full;
-  if (must_append) table.mode = WriteMode::append;
+  table.mode = must_append ? WriteMode::append : WriteMode::merge;
   if (const Setting* mode = keys.find("write_mode")) {
     table.mode = TG_TRY(mode->choice({"merge", "append"})) == "merge" ? WriteMode::merge : WriteMode::append;
     if (must_append && table.mode == WriteMode::merge) {
@@ -102,7 +107,7 @@ Result<void> parse_layout(const Section& keys, bool plain, PipelineTable& table)
   return table.keeping.read(keys);
 }
 
-Result<PipelineTable> parse_table(const Pipeline& pipeline, const Setting& item, std::optional<Method> default_method) {
+Result<PipelineTable> parse_table(const Pipeline& pipeline, const Setting& item) {
   Section keys;
   if (item.is_section()) {
     keys = TG_TRY(item.section({"name", "replication_method", "replication_key", "primary_key", "rename", "where",
@@ -112,7 +117,7 @@ Result<PipelineTable> parse_table(const Pipeline& pipeline, const Setting& item,
   }
   PipelineTable table = pipeline.table_named(TG_TRY(parse_name(item.is_section() ? *keys.find("name") : item)));
   table.source.origins[""] = item.origin();
-  TG_TRY(parse_reading(item, keys, default_method, table.source));
+  TG_TRY(parse_reading(item, keys, table.source));
 
   if (const Setting* rename = keys.find("rename")) {
     table.name = TG_TRY(rename->text());
@@ -140,7 +145,9 @@ Result<SourceSpec> parse_source(const Setting& setting, const Section& keys, con
   if (const Setting* native = keys.find("native"); native && !TG_TRY(native->flag())) {
     return native->wrong("this version does not run Singer taps", "remove `native: false` to use the built-in reader");
   }
-  TG_TRY(config.refuse({"replication_slot", "publication"}));
+  for (const char* key : {"replication_slot", "publication"}) {
+    if (const Setting* entry = keys.find(key)) source.config[key] = {TG_TRY(entry->text()), entry->origin()};
+  }
   for (const Setting& entry : config.members()) {
     if (entry.is_empty() && entry.key().contains(':'))
       return entry.wrong("a key here has no value", "put a space after the colon");
@@ -182,7 +189,8 @@ Result<void> parse_target(const Section& target, const std::string& folder, Pipe
 
 PipelineTable Pipeline::table_named(const TableName& table) const {
   return {.name = table.schema.empty() ? table.table : table.schema + "_" + table.table,
-          .source = {.name = table},
+          .source = {.name = table, .method = default_method},
+          .mode = plain && default_method != Method::full ? WriteMode::append : WriteMode::merge,
           .keeping = lake.keeping};
 }
 
@@ -209,7 +217,8 @@ Result<Pipeline> parse_pipeline(const std::string& name, const Setting& file, co
   const Section keys = TG_TRY(file.section({"source", "tables", "target", "schedule", "on_schema_change"}));
   const Setting* source = keys.find("source");
   if (source == nullptr) return file.wrong("the pipeline has no source", "add `source: {url: \"sqlite:shop.db\"}`");
-  const Section source_keys = TG_TRY(source->section({"url", "tap", "config", "native", "default_replication_method"}));
+  const Section source_keys = TG_TRY(source->section(
+      {"url", "tap", "config", "native", "default_replication_method", "replication_slot", "publication"}));
   const Section config = TG_TRY(source_keys.section("config"));
   Pipeline pipeline{.name = name,
                     .source = parse_source(*source, source_keys, config, folder),
@@ -221,19 +230,18 @@ Result<Pipeline> parse_pipeline(const std::string& name, const Setting& file, co
 
   const Setting* method = config.find("default_replication_method");
   if (method == nullptr) method = source_keys.find("default_replication_method");
-  std::optional<Method> default_method;
-  if (method != nullptr) default_method = TG_TRY(parse_method(*method));
+  if (method != nullptr) pipeline.default_method = TG_TRY(parse_method(*method));
 
   // An empty list must not come to mean every table.
   const auto tables = std::ranges::find(keys.members(), "tables", &Setting::key);
   if (tables != keys.members().end()) {
     for (const Setting& item : tables->is_empty() ? std::vector<Setting>() : TG_TRY(tables->items())) {
-      pipeline.tables.push_back(TG_TRY(parse_table(pipeline, item, default_method)));
+      pipeline.tables.push_back(TG_TRY(parse_table(pipeline, item)));
     }
     if (pipeline.tables.empty())
       return tables->wrong("tables is empty", "list some, or remove the key to load every table");
     TG_TRY(check_distinct(pipeline.tables));
-  } else if (default_method == Method::incremental) {
+  } else if (pipeline.default_method == Method::incremental) {
     return method->wrong("incremental tables need a replication_key each", "list them under `tables`");
   }
 

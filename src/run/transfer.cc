@@ -56,18 +56,7 @@ Result<void> run_and_commit(Transfer& transfer, LocalExecutor& executor, Load& l
   const bool differs = !state || state->bookmark != transfer.bookmark;
   const Committed committed =
       TG_TRY(load.commit(std::move(staged), transfer.bookmark, differs && (plan.moved || read.rows > 0)));
-  record.rows_read = read.rows;
-  record.bytes_read = read.bytes;
-  record.inserted = committed.counts.inserted;
-  record.updated = committed.counts.updated;
-  record.deleted = committed.counts.deleted;
-  record.bytes_written = committed.bytes;
-  record.changed = committed.new_snapshot;
-  record.warnings.insert(record.warnings.end(), load.warnings().begin(), load.warnings().end());
-  for (const auto& [what, count] : read.losses) {
-    record.warnings.push_back(
-        fmt::format("{} ({}). `strict: true` refuses such values", what, counted(count, "value")));
-  }
+  note_commit(load, read, committed, record);
   TG_TRY(transfer.table.publish());
   const bool saved = std::ranges::any_of(jobs, [](const Job& job) { return job.when_done != nullptr; });
   if (!saved && (transfer.resumption == nullptr || transfer.resumption->entries.empty())) return {};
@@ -83,8 +72,28 @@ Result<void> run_and_commit(Transfer& transfer, LocalExecutor& executor, Load& l
 Result<void> Transfer::run(LocalExecutor& executor, TableRecord& record) {
   options.tasks = plan.tasks.size();
   options.threads = executor.threads();
-  const std::unique_ptr<Load> load = TG_TRY(Load::begin(table, options));
-  Result<void> result = catching([&] { return run_and_commit(*this, executor, *load, record); });
+  return with_load(table, options, record, [&](Load& load) { return run_and_commit(*this, executor, load, record); });
+}
+
+void note_commit(const Load& load, const ReadStats& read, const Committed& committed, TableRecord& record) {
+  record.rows_read += read.rows;
+  record.bytes_read += read.bytes;
+  record.inserted += committed.counts.inserted;
+  record.updated += committed.counts.updated;
+  record.deleted += committed.counts.deleted;
+  record.bytes_written += committed.bytes;
+  record.changed = record.changed || committed.new_snapshot;
+  record.warnings.insert(record.warnings.end(), load.warnings().begin(), load.warnings().end());
+  for (const auto& [what, count] : read.losses) {
+    record.warnings.push_back(
+        fmt::format("{} ({}). `strict: true` refuses such values", what, counted(count, "value")));
+  }
+}
+
+Result<void> with_load(Table& table, Load::Options options, TableRecord& record,
+                       const std::function<Result<void>(Load&)>& work) {
+  const std::unique_ptr<Load> load = TG_TRY(Load::begin(table, std::move(options)));
+  Result<void> result = catching([&] { return work(*load); });
   if (const Result<void> cleaned = load->clean_up(); !cleaned) {
     record.warnings.push_back("some files that no snapshot uses were left behind: " + cleaned.error().message);
   }

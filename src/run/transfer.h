@@ -31,6 +31,13 @@ struct Transfer {
   Result<void> run(LocalExecutor& executor, TableRecord& record);
 };
 
+// Begins a load, lets `work` fill and commit it, and cleans up after it.
+Result<void> with_load(Table& table, Load::Options options, TableRecord& record,
+                       const std::function<Result<void>(Load&)>& work);
+
+// Adds a commit's counts and warnings to `record`.
+void note_commit(const Load& load, const ReadStats& read, const Committed& committed, TableRecord& record);
+
 // Calls `attempt` again while it fails with ErrorKind::conflict, a few times and after growing pauses.
 Result<void> retry_conflicts(const std::function<Result<void>()>& attempt);
 

@@ -88,6 +88,13 @@ Result<std::string> select_rows(SqlEngine& engine, const Table& table, bool hist
     rows = fmt::format("FROM ({}) QUALIFY row_number() OVER (PARTITION BY {} ORDER BY {} DESC) = 1 AND {} <> 'delete'",
                        rows, join(std::span(needed).first(keys), ", "), needed[keys], needed[keys + 1]);
   }
+  // Only a change log gives a keyless history deletes, and each cancels one equal row.
+  const auto op = stored->GetFieldByName(op_column);
+  if (!history && layout.mode == WriteMode::append && layout.key.empty() && op && table.state() &&
+      table.state()->seq_lead > 0) {
+    const std::string select = fmt::format("SELECT {} FROM ({}) WHERE {}", join(columns, ", "), rows, alias(*op));
+    return fmt::format("{0} <> 'delete' EXCEPT ALL {0} = 'delete'", select);
+  }
   return fmt::format("SELECT {} FROM ({})", join(columns, ", "), rows);
 }
 

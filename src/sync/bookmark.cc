@@ -7,7 +7,8 @@
 namespace tidegate {
 namespace {
 
-constexpr int bookmark_version = 1;
+// Version 2 added `log_based`. The other methods still write version 1, which is the same for them.
+constexpr int bookmark_version = 2;
 
 using Words = std::map<std::string, std::string>;
 
@@ -41,7 +42,9 @@ Result<std::optional<Bookmark>> Bookmark::of(const Table& table) {
   const auto read = [&]() -> Result<std::optional<Bookmark>> {
     TG_TRY(check_version(json, bookmark_version));
     return Bookmark{.source_table = json.at("source_table").get<std::string>(),
-                    .method = json.at("method") == "full" ? Method::full : Method::incremental,
+                    .method = json.at("method") == "full"        ? Method::full
+                              : json.at("method") == "log_based" ? Method::log_based
+                                                                 : Method::incremental,
                     .cursor = json.at("replication_key").get<std::string>(),
                     .filter = json.at("where_digest").get<std::string>(),
                     .shape = {.types = json.at("source_types").get<Words>(),
@@ -58,7 +61,7 @@ Result<std::optional<Bookmark>> Bookmark::of(const Table& table) {
 }
 
 Json Bookmark::to_json() const {
-  return {{"version", bookmark_version},
+  return {{"version", method == Method::log_based ? bookmark_version : 1},
           {"source_table", source_table},
           {"method", name_of(method)},
           {"replication_key", cursor},
@@ -74,11 +77,17 @@ Json Bookmark::to_json() const {
 }
 
 Result<std::optional<CursorPosition>> Bookmark::cursor_position() const {
-  if (position.is_null()) return std::nullopt;
+  if (position.is_null() || method == Method::log_based) return std::nullopt;
   return CursorPosition::from_json(position);
 }
 
+std::optional<std::string> Bookmark::log_position() const {
+  if (method != Method::log_based || !position.is_object()) return std::nullopt;
+  return position.value("log_position", "");
+}
+
 Result<std::string> Bookmark::describe() const {
+  if (const auto in_log = log_position()) return *in_log;
   const auto at = TG_TRY(cursor_position());
   if (!at || !at->high) return "";
   return cursor + "=" + (at->kind == CursorKind::id ? thousands(*at->high) : format_cursor(at->kind, *at->high));
@@ -105,10 +114,10 @@ Result<void> Bookmark::check_settings(const Pipeline& pipeline, const PipelineTa
 
 Result<void> Bookmark::check_source(const PipelineTable& table, const Layout& stored, const Plan& plan) const {
   const bool incremental = table.source.method == Method::incremental;
-  if (incremental && !shape.identity.empty() && shape.identity != plan.shape.identity) {
+  if (table.source.method != Method::full && !shape.identity.empty() && shape.identity != plan.shape.identity) {
     return fail(ErrorKind::changed,
                 "it is not the table that was loaded: it was made anew, or the source is another database",
-                "if it holds the same rows, accept it with `tidegate state set`");
+                incremental ? "if it holds the same rows, accept it with `tidegate state set`" : "");
   }
   if (stored.key != plan.key && (incremental || table.mode == WriteMode::append)) {
     return fail(ErrorKind::changed,

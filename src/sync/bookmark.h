@@ -30,7 +30,9 @@ struct Bookmark {
   // Nothing for a method without one, and after a reset.
   Result<std::optional<CursorPosition>> cursor_position() const;
 
-  // "updated_at=2026-04-27T05:59:48Z" or "id=2,456,789". Empty if there is no value.
+  std::optional<std::string> log_position() const;  // Likewise.
+
+  // "updated_at=2026-04-27T05:59:48Z", "id=2,456,789" or "0/1A3B4C0". Empty if there is no value.
   Result<std::string> describe() const;
 
   // Fails, and points to --full, unless a run with these settings can go on from here.

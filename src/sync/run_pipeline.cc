@@ -2,7 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "base/interrupt.h"
 #include "base/parallel.h"
+#include "sync/log_run.h"
 #include "sync/state.h"
 #include "sync/table_run.h"
 
@@ -26,57 +30,166 @@ Result<std::string> reach_bucket(const Target& target, const RunOptions& options
   return std::move(state_file).value_or("");
 }
 
-// `tables` are those that were chosen, or none if the source has to list them.
-Result<void> run_tables(const Target& target, std::vector<PipelineTable> tables, const RunOptions& options,
-                        const std::string& state_file, Observer& observer, RunRecord& record) {
-  const Pipeline& pipeline = target.pipeline();
-  TG_TRY(target.check_catalog());
-  const std::unique_ptr<Source> source = TG_TRY(open_source(TG_TRY(pipeline.source)));
-  if (tables.empty()) tables = TG_TRY(choose_tables(pipeline, TG_TRY(every_table(pipeline, *source)), options.tables));
+bool is_logged(const PipelineTable& table) { return table.source.method == Method::log_based; }
 
-  LocalExecutor executor(options.threads);
-  const TableRun::Context context{target, options, *source, executor, observer};
-  std::vector<TableRun::Report> reports(tables.size());
-  TG_TRY(parallel_for(tables.size(), options.threads, [&](size_t i) -> Result<void> {
-    reports[i] = TableRun(context, tables[i]).run();
+// Those of `tables` that the pipeline did not have when it wrote `state_file`.
+std::set<std::string> newcomers(const std::vector<PipelineTable>& tables, const std::string& state_file) {
+  const Json state = parse_json(state_file).value_or(Json());
+  std::set<std::string> names;
+  for (const PipelineTable& table : tables) {
+    if (state.contains("bookmarks") && !state.at("bookmarks").contains(table.name)) names.insert(table.name);
+  }
+  return names;
+}
+
+bool has_logged_table(const std::string& state_file) {
+  const Json state = parse_json(state_file).value_or(Json());
+  return state.contains("bookmarks") &&
+         std::ranges::any_of(state.at("bookmarks"), [](const Json& entry) { return entry.contains("log_position"); });
+}
+
+// First those that go on from a log, and then all others. A failure of the log is returned last.
+Result<void> load_tables(const RunContext& context, const std::vector<PipelineTable>& tables, LogRun* log,
+                         std::vector<TableReport>& reports) {
+  std::vector<const PipelineTable*> logged;
+  std::vector<LogRun::Copy> queried;
+  for (const PipelineTable& table : tables) {
+    if (is_logged(table)) logged.push_back(&table);
+    if (!is_logged(table)) queried.push_back({&table});
+  }
+  Result<void> streamed;
+  const bool releases = log != nullptr && !context.options.dry_run;
+  if (log != nullptr) streamed = log->catch_up(logged, reports, queried);
+  const bool copies = std::ranges::any_of(queried, [](const LogRun::Copy& copy) { return is_logged(*copy.spec); });
+  if (log != nullptr && (copies || !streamed || !context.options.follows)) context.source.log()->rest();
+  if (releases && streamed && !reports.empty()) streamed = log->release(reports);
+
+  const size_t first = reports.size();
+  reports.resize(first + queried.size());
+  TG_TRY(parallel_for(queried.size(), context.options.threads, [&](size_t i) -> Result<void> {
+    reports[first + i] = TableRun(context, *queried[i].spec, queried[i].why).run();
     return {};
   }));
+  std::ranges::sort(reports, {}, [&](const TableReport& report) {
+    return std::ranges::find(tables, report.record.name, &PipelineTable::name);
+  });
+  if (releases && streamed && copies && interrupting_signal() == 0) streamed = log->release(reports);
+  return streamed;
+}
 
-  std::map<std::string, Json> reached;
-  for (TableRun::Report& report : reports) {
-    if (report.state) reached[report.record.name] = *report.state;
-    record.tables.push_back(std::move(report.record));
-  }
-  if (!reached.empty()) TG_TRY(write_state_file(target, reached, state_file));
-  if (const auto swept = std::ranges::find_if(reports, &TableRun::Report::swept); swept != reports.end()) {
-    if (const Result<int64_t> trimmed = target.log().trim(); !trimmed) {
-      record.tables[swept - reports.begin()].warnings.push_back("old run records were left behind: " +
-                                                                trimmed.error().message);
-    }
-  }
-  return {};
+std::string failures_of(const RunRecord& record) {
+  std::string text = record.error ? record.error->message : "";
+  for (const TableRecord& table : record.tables) text += table.error ? table.name + table.error->message : "";
+  return text;
 }
 
 }  // namespace
 
-Result<RunRecord> run_pipeline(const Pipeline& pipeline, const RunOptions& options, Observer& observer) {
-  const Target target = TG_TRY(Target::open(pipeline));
-  const Micros start = steady_now();
-  RunRecord record{.pipeline = pipeline.name, .started_at = now(), .dry_run = options.dry_run};
-  std::vector<PipelineTable> tables;
-  if (!pipeline.tables.empty()) tables = TG_TRY(choose_tables(pipeline, pipeline.tables, options.tables));
-  const Result<std::string> state_file = reach_bucket(target, options);
-  if (!state_file) {
-    record.error = state_file.error();
-    return record;  // There is nowhere to record it.
+struct PipelineRunner::Kept {
+  Target target;
+  std::unique_ptr<Source> source;
+  LogRun::Coasting coasting;
+  std::map<std::string, Micros> due_at;  // Tables are left out until then.
+  std::optional<Micros> recorded_at;
+  std::string recorded_failures;
+};
+
+PipelineRunner::PipelineRunner(const Pipeline& pipeline, RunOptions options, Observer& observer)
+    : pipeline_(pipeline), options_(std::move(options)), observer_(observer) {}
+
+PipelineRunner::~PipelineRunner() = default;
+
+// `tables` are those that were chosen, or none if the source has to list them.
+Result<void> PipelineRunner::run_tables(std::vector<PipelineTable> tables, const std::string& state_file,
+                                        RunRecord& record) {
+  const Target& target = kept_->target;
+  const bool connects = !kept_->source;
+  if (connects) kept_->source = TG_TRY(target.check_catalog().and_then([&] { return target.open_source(); }));
+  Source& source = *kept_->source;
+  std::vector<PipelineTable> logged = pipeline_.tables;
+  if (tables.empty()) {
+    logged = TG_TRY(every_table(pipeline_, source));
+    tables = TG_TRY(choose_tables(pipeline_, logged, options_.tables));
   }
-  if (const Result<void> ran = run_tables(target, std::move(tables), options, *state_file, observer, record); !ran) {
-    if (ran.error().kind == ErrorKind::config) return std::unexpected(ran.error());
+  std::erase_if(logged, std::not_fn(is_logged));
+  std::erase_if(tables, [&](const PipelineTable& table) { return steady_now() < kept_->due_at[table.name]; });
+  if (!logged.empty() && source.log() == nullptr) return no_change_log(logged[0]);
+
+  LocalExecutor executor(options_.threads);
+  const RunContext context{target, options_, source, executor, observer_};
+  std::optional<LogRun> log;
+  if (std::ranges::any_of(tables, is_logged)) {
+    log.emplace(context, logged, newcomers(logged, state_file), options_.follows ? &kept_->coasting : nullptr);
+  }
+  std::vector<TableReport> reports;
+  Result<void> loaded = load_tables(context, tables, log ? &*log : nullptr, reports);
+  // Of the run as a whole, and so under its first table.
+  const auto warn = [&](const std::string& text) {
+    reports[0].record.warnings.push_back(text);
+    observer_.finished(pipeline_.name, {.warnings = {text}});
+  };
+  if (loaded && log && connects && !options_.dry_run && interrupting_signal() == 0) {
+    std::vector<TableName> names;
+    for (const PipelineTable& table : logged) names.push_back(table.source.name);
+    const Result<void> trimmed = source.log()->keep_only(names);
+    if (!trimmed) warn(trimmed.error().message + "; " + trimmed.error().hint);
+  }
+
+  if (logged.empty() && !reports.empty() && has_logged_table(state_file)) {
+    warn(
+        "the pipeline has no log_based table any more. A replication slot of its own keeps WAL until it is dropped: "
+        "see pg_replication_slots");
+  }
+
+  if (std::ranges::any_of(reports, &TableReport::swept)) {
+    const Result<int64_t> trimmed = target.log().trim();
+    if (!trimmed) warn("old run records were left behind: " + trimmed.error().message);
+  }
+
+  std::map<std::string, Json> reached;
+  for (TableReport& report : reports) {
+    if (report.state) reached[report.record.name] = *report.state;
+    // A table that keeps failing takes at most a tenth of the time.
+    Micros& due_at = kept_->due_at[report.record.name];
+    if (report.record.error && loaded) due_at = steady_now() + 10 * report.record.duration;
+    if (!report.record.error && report.record.method == name_of(Method::full)) due_at = INT64_MAX;
+    record.tables.push_back(std::move(report.record));
+  }
+  if (!reached.empty()) TG_TRY(write_state_file(target, reached, state_file));
+  return loaded;
+}
+
+bool PipelineRunner::is_worth_recording(const RunRecord& record) {
+  if (options_.dry_run) return false;
+  const bool has_news = std::ranges::any_of(record.tables, &TableRecord::changed);
+  if (options_.follows && record.outcome() == Outcome::interrupted) return has_news;
+  const bool is_due = !kept_->recorded_at || steady_now() - *kept_->recorded_at >= one_minute;
+  if (!has_news && !is_due && failures_of(record) == kept_->recorded_failures) return false;
+  kept_->recorded_at = steady_now();
+  kept_->recorded_failures = failures_of(record);
+  return true;
+}
+
+Result<RunRecord> PipelineRunner::run() {
+  if (!kept_) kept_ = std::make_unique<Kept>(TG_TRY(Target::open(pipeline_)));
+  const Micros start = steady_now();
+  RunRecord record{.pipeline = pipeline_.name, .started_at = now(), .dry_run = options_.dry_run};
+  std::vector<PipelineTable> tables;
+  if (!pipeline_.tables.empty()) tables = TG_TRY(choose_tables(pipeline_, pipeline_.tables, options_.tables));
+  const Result<std::string> state_file = reach_bucket(kept_->target, options_);
+  const Result<void> ran =
+      state_file.and_then([&](const std::string& text) { return run_tables(std::move(tables), text, record); });
+  options_.full = false;
+  if (!ran) {
+    kept_->source.reset();  // An open stream would keep a server from shutting down.
+    if (state_file && ran.error().kind == ErrorKind::config && record.tables.empty())
+      return std::unexpected(ran.error());
     record.error = ran.error();
   }
+  if (!state_file) return record;  // There is nowhere to record it.
   record.duration = steady_now() - start;
-  if (options.dry_run) return record;
-  if (const Result<void> logged = within("the run could not be recorded", target.log().add(record)); !logged) {
+  if (!is_worth_recording(record)) return record;
+  if (const Result<void> logged = within("the run could not be recorded", kept_->target.log().add(record)); !logged) {
     if (!record.error) record.error = Error{.hint = logged.error().hint};
     record.error->message += (record.error->message.empty() ? "" : "; and ") + logged.error().message;
   }

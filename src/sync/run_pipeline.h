@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "project/pipeline.h"
 #include "run/observer.h"
 
@@ -8,12 +10,34 @@ namespace tidegate {
 struct RunOptions {
   bool full = false;
   bool dry_run = false;  // Plans, and writes nothing at all.
+  bool follows = false;  // One run comes after another, every few seconds.
   Names tables;          // None means all.
   int threads = 1;
 };
 
-// Brings a pipeline's tables up to date, in parallel, and records the run in its bucket. A table or a source that
-// fails is in the record. This fails only for wrong settings, before anything has been tried.
-Result<RunRecord> run_pipeline(const Pipeline& pipeline, const RunOptions& options, Observer& observer);
+// Runs a pipeline, once or again and again. From one run to the next it keeps its connections and its stream, and
+// only the first reloads `full` tables or does what `--full` asks. With `follows`, a run that is like the last one
+// is recorded only once a minute.
+class PipelineRunner {
+ public:
+  // Both must outlive it.
+  PipelineRunner(const Pipeline& pipeline, RunOptions options, Observer& observer);
+  ~PipelineRunner();
+
+  // Brings the tables up to date, in parallel, and records the run in the bucket. A table or a source that fails is
+  // in the record. This fails only for wrong settings, before anything has been tried.
+  Result<RunRecord> run();
+
+ private:
+  struct Kept;
+
+  Result<void> run_tables(std::vector<PipelineTable> tables, const std::string& state_file, RunRecord& record);
+  bool is_worth_recording(const RunRecord& record);
+
+  const Pipeline& pipeline_;
+  RunOptions options_;
+  Observer& observer_;
+  std::unique_ptr<Kept> kept_;  // Null until the first run.
+};
 
 }  // namespace tidegate

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "run/transfer.h"
+#include "sources/change_log.h"
 
 namespace tidegate {
 namespace {
@@ -36,7 +37,7 @@ Result<Json> position_at(const Bookmark& bookmark, const std::string& value) {
 }
 
 Result<void> create_empty(const Target& target, const PipelineTable& spec, Table& table, const std::string& value) {
-  const std::unique_ptr<Source> source = TG_TRY(open_source(TG_TRY(target.pipeline().source)));
+  const std::unique_ptr<Source> source = TG_TRY(target.open_source());
   Plan plan = TG_TRY(source->plan(request_for(spec, 1)));
   plan.tasks.clear();
   Bookmark bookmark = Bookmark::of(spec.source, plan);
@@ -67,6 +68,7 @@ Result<void> set_one(const Target& target, const PipelineTable& spec, const std:
 Result<Json> state_entry(const Bookmark& bookmark) {
   Json entry = {{"replication_method", name_of(bookmark.method)}};
   if (bookmark.reset) entry["reset"] = true;
+  if (const auto in_log = bookmark.log_position()) entry["log_position"] = *in_log;
   const auto position = TG_TRY(bookmark.cursor_position());
   if (!position) return entry;
   const auto shown = [&](int64_t value) {
@@ -114,6 +116,11 @@ Result<void> set_state(const Target& target, const std::string& table, const std
   TG_TRY(target.check_bucket());
   TG_TRY(retry_conflicts([&] { return set_one(target, chosen[0], value); }));
   return write_state_file(target);
+}
+
+Result<Names> drop_log(const Target& target) {
+  const std::unique_ptr<Source> source = TG_TRY(target.open_source());
+  return source->log() != nullptr ? source->log()->drop() : Names();
 }
 
 Result<Names> reset_state(const Target& target, const Names& tables) {

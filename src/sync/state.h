@@ -28,4 +28,7 @@ Result<void> set_state(const Target& target, const std::string& table, const std
 // Makes the next run load these tables afresh, or all if none is named. Returns those that had a bookmark.
 Result<Names> reset_state(const Target& target, const Names& tables);
 
+// Removes what the source keeps for the pipeline's change log, and names it.
+Result<Names> drop_log(const Target& target);
+
 }  // namespace tidegate

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "sync/log_run.h"
 #include "sync/state.h"
 
 namespace tidegate {
@@ -25,9 +26,39 @@ Result<void> read_bookmark(const Target& target, const PipelineTable& spec, Tabl
   if (!bookmark) return {};
   status.bookmark = TG_TRY(bookmark->describe());
   status.state = TG_TRY(state_entry(*bookmark));
+  if (bookmark->log_position()) status.log_position = bookmark->position;
   if (bookmark->reset) status.notes.emplace_back("its bookmark was reset, so the next run loads it afresh");
   const auto position = TG_TRY(bookmark->cursor_position());
   if (const auto hold = position ? position->describe_hold() : std::nullopt) status.notes.push_back(*hold);
+  return {};
+}
+
+using OnProblem = std::function<void(const std::string&, const Error&)>;
+
+// `specs` are those of the status's tables.
+Result<void> read_log(const Target& target, const std::vector<PipelineTable>& specs, const OnProblem& problem,
+                      PipelineStatus& status) {
+  std::vector<size_t> following;
+  std::vector<Json> positions;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (status.tables[i].log_position.is_null()) continue;
+    following.push_back(i);
+    positions.push_back(status.tables[i].log_position);
+  }
+  // A slot holds the log back even if no table has a position on it.
+  const auto is_logged = [](const PipelineTable& spec) { return spec.source.method == Method::log_based; };
+  if (positions.empty() && std::ranges::none_of(specs, is_logged)) return {};
+  const std::unique_ptr<Source> source = TG_TRY(target.open_source());
+  if (source->log() == nullptr) return {};
+  status.log = TG_TRY(catching([&] { return source->log()->health(positions); }));
+  for (size_t i = 0; i < following.size(); ++i) {
+    const PipelineTable& spec = specs[following[i]];
+    auto& lag = status.log->lag_bytes[i];
+    status.tables[following[i]].lag_bytes = lag.value_or(std::nullopt);
+    if (lag) continue;
+    offer_copy(target.pipeline(), spec, lag.error());
+    problem(status.name + "." + spec.name, lag.error());
+  }
   return {};
 }
 
@@ -61,10 +92,15 @@ Result<PipelineStatus> read_status(const Pipeline& pipeline, std::optional<Micro
     const Error named{.message = printable(what) + ": " + error.message, .hint = error.hint};
     if (!std::ranges::contains(status.problems, named.message, &Error::message)) status.problems.push_back(named);
   };
-  for (const PipelineTable& spec : TG_TRY(target.known_tables())) {
+  const std::vector<PipelineTable> specs = TG_TRY(target.known_tables());
+  for (const PipelineTable& spec : specs) {
     status.tables.push_back({.name = spec.name, .method = std::string(name_of(spec.source.method))});
     const Result<void> read = read_bookmark(target, spec, status.tables.back());
     if (!read) problem(pipeline.name + "." + spec.name, read.error());
+  }
+  if (const Result<void> asked = read_log(target, specs, problem, status); !asked) {
+    status.warnings.push_back(
+        fmt::format("{}: the lag of its log is not known: {}", pipeline.name, asked.error().message));
   }
   const Micros time = now();
   TG_TRY(read_runs(target, time - max_age.value_or(0), status));
@@ -95,13 +131,16 @@ Json PipelineStatus::to_json() const {
                     {"state", table.state},
                     {"last_success_at", table.succeeded_at ? Json(format_instant(*table.succeeded_at)) : Json()},
                     {"last_result", table.last ? table.last->to_json() : Json()},
+                    {"lag_bytes", value_or_null(table.lag_bytes)},
                     {"notes", table.notes}});
   }
   Json run = last_run ? last_run->to_json() : Json();
   if (last_run) run.erase("tables");
   Json messages = Json::array();
   for (const Error& error : problems) messages.push_back(error_to_json(error));
-  return {{"pipeline", name}, {"last_run", run}, {"tables", list}, {"problems", messages}};
+  const Json source_log =
+      log ? Json{{"name", log->name}, {"end", log->end}, {"held_bytes", value_or_null(log->held_bytes)}} : Json();
+  return {{"pipeline", name}, {"last_run", run}, {"log", source_log}, {"tables", list}, {"problems", messages}};
 }
 
 }  // namespace tidegate

@@ -6,6 +6,7 @@
 
 #include "project/pipeline.h"
 #include "run/record.h"
+#include "sources/change_log.h"
 
 namespace tidegate {
 
@@ -16,12 +17,15 @@ struct TableStatus {
   Json state;                          // Its entry in state.json, or null.
   std::optional<TableRecord> last;     // From the newest run that had this table.
   std::optional<Micros> succeeded_at;  // The start of the newest run that brought it up to date.
+  Json log_position;                   // Null unless it follows a log.
+  std::optional<int64_t> lag_bytes;    // Of the log since then.
   Names notes;
 };
 
 struct PipelineStatus {
   std::string name;
   std::optional<RunRecord> last_run;
+  std::optional<LogHealth> log;
   std::vector<TableStatus> tables;
   std::vector<Error> problems;  // A failed last run, a table that cannot be opened, one older than `max_age`.
   Names warnings;
@@ -29,7 +33,7 @@ struct PipelineStatus {
   Json to_json() const;
 };
 
-// Reads only the bucket, so it needs neither the source nor its password.
+// Reads the bucket. It asks the source only about its change log, and does without that if it cannot be reached.
 Result<PipelineStatus> read_status(const Pipeline& pipeline, std::optional<Micros> max_age);
 
 }  // namespace tidegate

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "base/interrupt.h"
-#include "sync/state.h"
 
 namespace tidegate {
 namespace {
@@ -44,35 +43,15 @@ struct TableRun::Prepared {
   bool rewritten = false;
 };
 
-// The bookmark to go on from. Nothing if the table is to be loaded afresh.
-Result<std::optional<Bookmark>> TableRun::starting_point(Table& table) const {
-  const bool afresh = context_.options.full || reload_cause_ || !table.exists();
-  if (!afresh && !table.state() && !table.folder().was_moved()) TG_TRY(table.presume_state());
-  std::optional<Bookmark> bookmark = TG_TRY(Bookmark::of(table));
-  if (afresh || (bookmark && bookmark->reset)) return std::nullopt;
-  const std::string reload = reload_hint(pipeline(), spec_);
-  if (table.folder().was_moved()) {
-    return fail(
-        fmt::format("it was written at {} and has been moved or copied, but Iceberg names files by their whole path",
-                    printable(table.metadata().location())),
-        "move it back, or " + reload);
-  }
-  if (!bookmark) {
-    return fail(
-        "another engine has made it or changed its rows or key columns, so no bookmark says which rows it holds",
-        "roll it back to a snapshot of tidegate's, or " + reload);
-  }
-  if (const auto owner = context_.target.other_owner(table)) {
-    return fail(fmt::format("its folder holds a table of pipeline {}", quote(*owner)),
-                "give it another `rename` or `target.prefix`; or, to take that table over, " + reload);
-  }
-  TG_TRY(bookmark->check_settings(pipeline(), spec_, table.layout()));
-  return bookmark;
+PlanRequest TableRun::first_request() const {
+  PlanRequest request = request_for(spec_, context_.executor.threads());
+  request.dry_run = context_.options.dry_run;
+  return request;
 }
 
 Result<TableRun::Prepared> TableRun::prepare_afresh(const Table& table, std::optional<Resumption>& resumption) const {
-  PlanRequest request = request_for(spec_, context_.executor.threads());
-  if (spec_.source.method == Method::incremental) {
+  PlanRequest request = first_request();
+  if (spec_.source.method != Method::full) {
     resumption.emplace(context_.target.checkpoints(spec_.name), settings_of(spec_, pipeline().plain));
     resumption->entries = TG_TRY(resumption->checkpoints.find(table, resumption->settings, pipeline().plain));
     for (const Checkpoints::Entry& entry : resumption->entries) request.finished.push_back({entry.note, entry.rows});
@@ -102,7 +81,9 @@ Result<std::optional<SchemaChange>> TableRun::continue_history(const Table& tabl
   const std::optional<Bookmark> before = TG_TRY(Bookmark::of(table));
   if (!before || spec_.mode != WriteMode::append) return std::nullopt;
   const Layout stored = table.layout();
-  if (!stored.keeps_versions() || stored.key != plan.key || stored.plain != pipeline().plain) return std::nullopt;
+  const bool has_history =
+      stored.keeps_versions() || (stored.mode == WriteMode::append && spec_.source.method == Method::log_based);
+  if (!has_history || stored.key != plan.key || stored.plain != pipeline().plain) return std::nullopt;
   Result<SchemaChange> change = follow_schema(table, *before, plan, false);
   if (!change) {
     // A type that was chosen by looking at values must not end the history by coming out otherwise now.
@@ -117,8 +98,8 @@ Result<std::optional<SchemaChange>> TableRun::continue_history(const Table& tabl
 Result<TableRun::Prepared> TableRun::prepare_from(const Table& table, const Bookmark& from) const {
   const Layout stored = table.layout();
   const bool incremental = spec_.source.method == Method::incremental;
-  const bool replaces = !incremental && !stored.keeps_versions();
-  PlanRequest request = request_for(spec_, context_.executor.threads());
+  const bool replaces = spec_.source.method == Method::full && !stored.keeps_versions();
+  PlanRequest request = first_request();
   request.columns = settled_columns(stored, from, from.shape);
   request.rereads = table.state_is_presumed();
   if (incremental) request.position = from.position;
@@ -163,14 +144,18 @@ Result<TableRun::Prepared> TableRun::prepare_from(const Table& table, const Book
 
 Result<void> TableRun::load(Table& table, std::optional<Resumption>& resumption) {
   TableRecord& record = report_.record;
-  // A run that was killed just after its commit left the rest undone.
-  if (!context_.options.dry_run) TG_TRY(table.publish().and_then([&] { return table.check_writable(); }));
-  const std::optional<Bookmark> from = TG_TRY(starting_point(table));
+  const std::optional<Bookmark> from = TG_TRY(starting_point(context_, spec_, table, reload_cause_.has_value()));
   auto [plan, options, rereads, rewritten] =
       TG_TRY(from ? prepare_from(table, *from) : prepare_afresh(table, resumption));
   record.reading = plan.summary;
   record.whole = options.scope == Scope::whole;
   record.warnings = plan.warnings;
+  if (copy_cause_) {
+    const char* cost = spec_.mode == WriteMode::append
+                           ? "; of its changes since the last run, its history gets only the net effect"
+                           : "";
+    record.warnings.push_back(fmt::format("{}, so it is copied again{}", *copy_cause_, cost));
+  }
   if (context_.options.dry_run) {
     if (from) record.bookmark = TG_TRY(from->describe());
     record.rows_read = TG_TRY(plan.lease->expected_rows());
@@ -199,29 +184,7 @@ Result<void> TableRun::load(Table& table, std::optional<Resumption>& resumption)
   }
   TG_TRY(transfer.run(context_.executor, record));
 
-  const Bookmark reached = *TG_TRY(Bookmark::of(table));
-  record.bookmark = TG_TRY(reached.describe());
-  report_.state = TG_TRY(state_entry(reached));
-  const auto position = TG_TRY(reached.cursor_position());
-  if (const auto hold = position ? position->describe_hold() : std::nullopt) record.warnings.push_back(*hold);
-  keep_up_table(table);
-  return {};
-}
-
-// The rows are committed by now, so a failure here is only a warning, and losing a race is not even that.
-void TableRun::keep_up_table(Table& table) {
-  TableRecord& record = report_.record;
-  const UpkeepOptions options{.retention = spec_.keeping.retention,
-                              .rewrites = spec_.keeping.rewrites,
-                              .compacts = record.changed && (!record.whole || table.layout().keeps_versions()),
-                              .threads = context_.executor.threads()};
-  UpkeepDone done;
-  const Result<void> kept = keep_up(table, context_.target.checkpoints(spec_.name), options, done);
-  if (!kept && kept.error().kind != ErrorKind::conflict) {
-    record.warnings.push_back("its rows are up to date, but its upkeep failed: " + kept.error().message);
-  }
-  if (done.swept || done.to_json() != UpkeepDone().to_json()) record.upkeep = done.to_json();
-  report_.swept = done.swept;
+  return conclude(context_, spec_, table, report_);
 }
 
 Result<void> TableRun::attempt() {
@@ -236,10 +199,7 @@ Result<void> TableRun::attempt() {
     reload_cause_ = error.message;
     return attempt();
   }
-  if (error.kind == ErrorKind::changed) {
-    error.hint = reload_hint(pipeline(), spec_) + ", or have that done by `on_schema_change: reload`" +
-                 (error.hint.empty() ? "" : "; or, " + error.hint);
-  }
+  if (error.kind == ErrorKind::changed) offer_reload(pipeline(), spec_, error);
   if (error.kind == ErrorKind::damaged && resumption && !resumption->entries.empty()) {
     TG_TRY(resumption->checkpoints.clear());  // The fault may be theirs, and they only save time.
     error.kind = ErrorKind::conflict;
@@ -247,9 +207,14 @@ Result<void> TableRun::attempt() {
   return table.unless_overtaken(result);
 }
 
-TableRun::Report TableRun::run() && {
+TableRun::TableRun(const RunContext& context, const PipelineTable& spec, const std::optional<Error>& why)
+    : context_(context), spec_(spec), report_(TableReport::begin(spec)) {
+  if (why) (why->kind == ErrorKind::changed ? reload_cause_ : copy_cause_) = why->message;
+}
+
+TableReport TableRun::run() && {
   const Micros start = steady_now();
-  TableRecord& record = report_.record = {.name = spec_.name, .method = std::string(name_of(spec_.source.method))};
+  TableRecord& record = report_.record;
   const Result<void> result = retry_conflicts([&] { return catching([&] { return attempt(); }); });
   if (!result) record.error = result.error();
   record.duration = steady_now() - start;

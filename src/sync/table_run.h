@@ -1,53 +1,38 @@
 #pragma once
 
-#include "run/observer.h"
 #include "run/transfer.h"
-#include "sync/run_pipeline.h"
 #include "sync/schema_change.h"
-#include "sync/target.h"
+#include "sync/table_steps.h"
 
 namespace tidegate {
 
-// One table's part of a run.
+// One table's part of a run, unless its changes come from a log.
 class TableRun {
  public:
-  struct Context {
-    const Target& target;
-    const RunOptions& options;
-    Source& source;
-    LocalExecutor& executor;
-    Observer& observer;
-  };
-
-  struct Report {
-    TableRecord record;
-    std::optional<Json> state;  // Its entry for state.json, if it has been brought up to date.
-    bool swept = false;
-  };
-
-  TableRun(const Context& context, const PipelineTable& spec) : context_(context), spec_(spec) {}
+  // `why` is for a `log_based` table that has a position: what keeps it from going on from there.
+  TableRun(const RunContext& context, const PipelineTable& spec, const std::optional<Error>& why = std::nullopt);
 
   // A failure is in the record.
-  Report run() &&;
+  TableReport run() &&;
 
  private:
   struct Prepared;
 
-  const Pipeline& pipeline() const { return context_.target.pipeline(); }
-  std::string title() const { return pipeline().name + "." + spec_.name; }
+  const Pipeline& pipeline() const { return context_.pipeline(); }
+  std::string title() const { return context_.title(spec_); }
 
   Result<void> attempt();
   Result<void> load(Table& table, std::optional<Resumption>& resumption);
-  Result<std::optional<Bookmark>> starting_point(Table& table) const;
+  PlanRequest first_request() const;
   Result<Prepared> prepare_afresh(const Table& table, std::optional<Resumption>& resumption) const;
   Result<std::optional<SchemaChange>> continue_history(const Table& table, PlanRequest request, Plan& plan) const;
   Result<Prepared> prepare_from(const Table& table, const Bookmark& from) const;
-  void keep_up_table(Table& table);
 
-  const Context& context_;
+  const RunContext& context_;
   const PipelineTable& spec_;
   std::optional<std::string> reload_cause_;  // Set once `on_schema_change: reload` has come into force.
-  Report report_;
+  std::optional<std::string> copy_cause_;
+  TableReport report_;
 };
 
 }  // namespace tidegate

@@ -37,6 +37,13 @@ Result<void> Target::check_bucket() const {
 
 Result<void> Target::check_catalog() const { return catalog_ ? catalog_->connect() : Result<void>(); }
 
+Result<std::unique_ptr<Source>> Target::open_source() const {
+  SourceSpec spec = TG_TRY(pipeline_->source);
+  // With the lake in it, a copy of the project that loads another lake does not use up this one's log.
+  spec.reader = pipeline_->name + "@" + store_->uri(pipeline_->prefix);
+  return tidegate::open_source(spec);
+}
+
 Result<Table> Target::open_table(const std::string& name) const {
   const std::string path = pipeline_->table_path(name);
   if (!catalog_) return Table::open(store_, path);
@@ -78,6 +85,7 @@ Result<Load::Options> Target::load_options(const PipelineTable& table, const Tab
       .rewrites = table.keeping.rewrites || pipeline_->plain,
       .scope = Scope::whole,
       .fingerprints = table.source.method == Method::full,
+      .cancels = table.source.method == Method::log_based && table.mode == WriteMode::append && plan.key.empty(),
       .properties = {{pipeline_property, pipeline_->name}, {name_property, table.name}}};
   if (!stored.metadata().property(swept_at_key)) options.properties[swept_at_key] = std::to_string(now());
   int last_id = 0;

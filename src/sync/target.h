@@ -29,6 +29,7 @@ class Target {
   Result<void> check_bucket() const;
   Result<void> check_catalog() const;
 
+  Result<std::unique_ptr<Source>> open_source() const;
   Result<Table> open_table(const std::string& name) const;
 
   // The pipeline's tables, without asking its source: those that it lists, or else those that it has loaded.

@@ -19,12 +19,13 @@ def wait_until(condition):
 
 
 class Postgres:
-    """Tests write as the superuser. `url` is that of a role that may only read."""
+    """Tests write as the superuser. `url` is that of a role that may only read, `owner` of one that may publish too."""
 
     def __init__(self, server, name):
         self.server = server
         self.name = name
         self.url = server.url(name, f"reader:{PASSWORD}") + "?sslmode=disable"
+        self.owner = {"url": self.url.replace("reader:", "owner:")}
         self._sessions = []
         self._admin = self.session()
 
@@ -34,6 +35,7 @@ class Postgres:
         if not admin.sql("SELECT FROM pg_roles WHERE rolname = 'reader'"):
             admin.sql(f"CREATE ROLE reader LOGIN PASSWORD '{PASSWORD}'")
             admin.sql(f"CREATE ROLE tls_only LOGIN PASSWORD '{PASSWORD}' IN ROLE reader")
+            admin.sql(f"CREATE ROLE owner LOGIN REPLICATION PASSWORD '{PASSWORD}' IN ROLE postgres")
         admin.sql(f"CREATE DATABASE {name} TEMPLATE template0 {options}")
         admin.close()
         database = cls(server, name)
@@ -60,6 +62,12 @@ class Postgres:
         query = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND usename = 'reader' AND "
         return [pid for (pid,) in self.sql(query + condition)]
 
+    def slots(self, columns="slot_name"):
+        return self.sql(f"SELECT {columns} FROM pg_replication_slots WHERE database = current_database()")
+
+    def reconnect(self):
+        self._admin = self.session()
+
     def close(self):
         for connection in self._sessions:
             connection.close()
@@ -67,6 +75,8 @@ class Postgres:
     def drop(self):
         self.close()
         admin = Postgres(self.server, "postgres")
+        streaming = "SELECT pg_terminate_backend(active_pid, 10000) FROM pg_replication_slots WHERE database = %s"
+        admin.sql(streaming, self.name)
         admin.sql(f"DROP DATABASE {self.name} WITH (FORCE)")
         admin.close()
 

@@ -30,6 +30,10 @@ def incremental(name, key, **more):
     return {"name": name, "replication_method": "incremental", "replication_key": key, **more}
 
 
+def log_based(name, **more):
+    return {"name": name, "replication_method": "log_based", **more}
+
+
 def full(name, **more):
     return {"name": name, "replication_method": "full", **more}
 

@@ -80,6 +80,7 @@ class Server:
             "fsync": "off",
             "timezone": "UTC",
             "max_prepared_transactions": "4",
+            "wal_level": "logical",
             "ssl": "on",
             "ssl_cert_file": str(self.certificate),
             "ssl_key_file": str(self.folder / "server.key"),
@@ -98,8 +99,8 @@ class Server:
                     raise RuntimeError(f"Postgres did not start:\n{log.read_text()}") from error
                 time.sleep(0.05)
 
-    def stop(self) -> None:
-        self._process.send_signal(signal.SIGINT)
+    def stop(self, how: signal.Signals = signal.SIGINT) -> None:
+        self._process.send_signal(how)
         self._process.wait(timeout=120)
 
     def _tool(self, name: str, *arguments: str) -> None:

@@ -51,7 +51,7 @@ Result<void> add_config(const std::map<std::string, SourceSpec::Value>& config, 
                                                    {"ssl_certificate_authority", "sslrootcert"},
                                                    {"ssl_client_certificate", "sslcert"},
                                                    {"ssl_client_private_key", "sslkey"}};
-  Names known{"ssl", "ssl_enable", "filter_schemas", "default_replication_method"};
+  Names known{"ssl", "ssl_enable", "filter_schemas", "default_replication_method", "replication_slot", "publication"};
   for (const auto& [alias, keyword] : aliases) known.push_back(alias);
   const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(PQconninfoParse("", nullptr),
                                                                              PQconninfoFree);
@@ -69,6 +69,7 @@ Result<void> add_config(const std::map<std::string, SourceSpec::Value>& config, 
           fmt::format("unknown key {} in source.config", quote(key)),
           suggest(key, known, "it takes host, port, database, user, password, sslmode and libpq's other keywords"));
     }
+    if (key == "replication_slot" || key == "publication") continue;
     if (value.contains("-----BEGIN")) {
       return wrong(fmt::format("{} holds a key or certificate itself", key), "give the path of its file");
     }

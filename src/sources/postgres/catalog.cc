@@ -50,7 +50,8 @@ constexpr const char* columns_sql = R"(
     FROM walk w JOIN pg_type t ON t.oid = w.type
     WHERE t.typtype = 'd' OR (SELECT typarray FROM pg_type WHERE oid = t.typelem) = t.oid)
   SELECT DISTINCT ON (a.attnum) a.attname, format_type(a.atttypid, NULL), a.attnum, a.attnotnull,
-         w.type, w.modifier, (SELECT typtype = 'e' FROM pg_type WHERE oid = w.type), greatest(w.arrays, a.attndims)
+         w.type, w.modifier, (SELECT typtype = 'e' FROM pg_type WHERE oid = w.type), greatest(w.arrays, a.attndims),
+         (SELECT typdelim FROM pg_type WHERE oid = w.type), a.atttypid
   FROM walk w JOIN pg_attribute a ON a.attrelid = $1 AND a.attnum = w.attnum
   ORDER BY a.attnum, w.depth DESC)";
 
@@ -76,10 +77,6 @@ constexpr const char* snapshot_sql = R"(
   FROM tree JOIN pg_class ON oid = id)";
 
 int64_t number(const std::optional<std::string>& text) { return parse_integer(text.value_or("")).value_or(0); }
-
-std::string qualified(std::string_view schema, std::string_view table) {
-  return (schema.empty() ? "" : enclose(schema, '"') + ".") + enclose(table, '"');
-}
 
 Result<void> read_keys(Connection& connection, PostgresTable& table) {
   std::vector<bool> all_not_null;
@@ -107,6 +104,10 @@ Result<std::string> server_identity(Connection& connection) {
 
 }  // namespace
 
+std::string qualified(std::string_view schema, std::string_view table) {
+  return (schema.empty() ? "" : enclose(schema, '"') + ".") + enclose(table, '"');
+}
+
 Result<std::vector<TableName>> list_tables(Connection& connection, const Names& schemas) {
   std::vector<TableName> names;
   for (const Row& row : TG_TRY(connection.query(tables_sql))) {
@@ -133,6 +134,7 @@ Result<PostgresTable> lock_and_describe(Connection& connection, const TableSpec&
                                    .storage = view,
                                    .definition = found[8] ? view : found[9].value_or("")},
                       .oid = *found[0],
+                      .kind = found[3]->at(0),
                       .is_plain = is_table && found[5] == "t",
                       .hides_rows = (is_table ? found[4] : beneath[0]) == "t",
                       .is_copy = beneath[1] == "t"};
@@ -144,7 +146,9 @@ Result<PostgresTable> lock_and_describe(Connection& connection, const TableSpec&
     table.types.push_back({.oid = static_cast<uint32_t>(number(row[4])),
                            .modifier = static_cast<int>(number(row[5])),
                            .is_enum = row[6] == "t",
-                           .dimensions = static_cast<int>(number(row[7]))});
+                           .dimensions = static_cast<int>(number(row[7])),
+                           .delimiter = row[8]->at(0),
+                           .declared_oid = static_cast<uint32_t>(number(row[9]))});
   }
   TG_TRY(read_keys(connection, table));
   // An index does not reach the tables that inherit from this one.

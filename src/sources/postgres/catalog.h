@@ -11,13 +11,16 @@ struct BaseType {
   uint32_t oid = 0;
   int modifier = -1;
   bool is_enum = false;
-  int dimensions = 0;  // As declared, which Postgres does not enforce.
+  int dimensions = 0;         // As declared, which Postgres does not enforce.
+  char delimiter = ',';       // In the text of an array of it.
+  uint32_t declared_oid = 0;  // With nothing taken off.
 };
 
 struct PostgresTable {
   Relation relation;
   std::vector<BaseType> types;  // One for each column of the relation.
   std::string oid;
+  char kind = 'r';          // As pg_class has it.
   bool is_plain = false;    // A table, partitioned or not, whose system columns this user may read.
   bool hides_rows = false;  // Row-level security applies to this user.
   bool is_copy = false;     // Of rows that were committed elsewhere or earlier, as in a materialized view.
@@ -34,6 +37,9 @@ struct ExportedSnapshot {
   int64_t bytes = 0;
   int64_t pages = 0;  // Of its largest partition.
 };
+
+// A table's name in SQL. The schema may be empty.
+std::string qualified(std::string_view schema, std::string_view table);
 
 Result<std::vector<TableName>> list_tables(Connection& connection, const Names& schemas);
 

@@ -36,6 +36,8 @@ std::unexpected<Error> server_error(const PGresult& result) {
     return fail(ErrorKind::conflict, message,
                 "another session holds or awaits an exclusive lock on the table: run again when it is done");
   }
+  if (state == "55006")
+    return fail(ErrorKind::conflict, message, "stop the other run, or whatever else reads the slot");
   if (state == "42501") return fail(message, "grant this user USAGE on the schema and SELECT on the table");
   if (state == "22P05")
     return fail(message, "mend the row, or read that column through a view that converts it to bytea");
@@ -96,6 +98,8 @@ Result<std::unique_ptr<Connection>> Connection::open(const Address& address) {
   return connection;
 }
 
+Connection::Connection(pg_conn* handle) : handle_(handle), message_(nullptr, PQfreemem) {}
+
 Connection::~Connection() {
   // A statement that sends nothing for a long time would not notice that we have gone.
   if (PQtransactionStatus(handle_) == PQTRANS_ACTIVE && interrupting_signal() != 0) {
@@ -106,6 +110,10 @@ Connection::~Connection() {
 }
 
 int Connection::server_version() const { return PQserverVersion(handle_); }
+
+int Connection::pid() const { return PQbackendPID(handle_); }
+
+std::string Connection::database() const { return PQdb(handle_); }
 
 bool Connection::sends_raw_text() const {
   const char* encoding = PQparameterStatus(handle_, "server_encoding");
@@ -135,9 +143,10 @@ Result<Rows> Connection::results() {
       if (Result<void> input = await_input(); !input) return std::unexpected(outcome ? input.error() : outcome.error());
     }
     const OwnedResult result(PQgetResult(handle_), PQclear);
-    if (!result || PQresultStatus(result.get()) == PGRES_COPY_OUT) return outcome;
+    const ExecStatusType status = PQresultStatus(result.get());
+    if (!result || status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH) return outcome;
     if (!outcome) continue;
-    if (PQresultStatus(result.get()) != PGRES_FATAL_ERROR) {
+    if (status != PGRES_FATAL_ERROR) {
       append_rows(*result, *outcome);
     } else {
       outcome = PQresultErrorField(result.get(), PG_DIAG_SQLSTATE) != nullptr ? server_error(*result) : lost();
@@ -145,9 +154,13 @@ Result<Rows> Connection::results() {
   }
 }
 
-Result<void> Connection::script(const std::string& sql) {
+Result<Rows> Connection::commands(const std::string& sql) {
   if (PQsendQuery(handle_, sql.c_str()) == 0) return lost();
-  TG_TRY(results());
+  return results();
+}
+
+Result<void> Connection::script(const std::string& sql) {
+  TG_TRY(commands(sql));
   return {};
 }
 
@@ -181,6 +194,28 @@ Result<void> Connection::copy_out(const std::string& sql, const std::function<Re
     TG_TRY(size == 0 ? await_input() : take({data, static_cast<size_t>(size)}));
   }
   TG_TRY(results());
+  return {};
+}
+
+Result<std::optional<std::string_view>> Connection::copy_data(Micros patience) {
+  while (true) {
+    char* data = nullptr;
+    const int size = PQgetCopyData(handle_, &data, /*async=*/1);
+    message_.reset(data);
+    if (size > 0) return std::string_view(data, size);
+    if (size == -1) TG_TRY(results());
+    if (size < 0) return fail("Postgres ended the stream", "nothing was lost: run again once the server is up");
+    TG_TRY(check_interrupt());
+    pollfd socket{.fd = PQsocket(handle_), .events = POLLIN};
+    if (socket.fd >= 0 && ::poll(&socket, 1, static_cast<int>(patience / 1000)) == 0) return std::nullopt;
+    if (PQconsumeInput(handle_) == 0) return lost();
+  }
+}
+
+Result<void> Connection::send_copy_data(std::string_view message) {
+  if (PQputCopyData(handle_, message.data(), static_cast<int>(message.size())) != 1 || PQflush(handle_) != 0) {
+    return lost();
+  }
   return {};
 }
 

@@ -8,6 +8,7 @@
 #include "sources/postgres/catalog.h"
 #include "sources/postgres/column_types.h"
 #include "sources/postgres/copy_decoder.h"
+#include "sources/postgres/log/postgres_log.h"
 #include "sources/postgres/page_ranges.h"
 #include "sources/postgres/postgres_cursor.h"
 
@@ -51,7 +52,13 @@ class PostgresSource final : public Source {
  public:
   PostgresSource(Address address, Names schemas) : pool_(std::move(address)), schemas_(std::move(schemas)) {}
 
-  Result<void> connect() { return pool_.finish(TG_TRY(pool_.begin(Pool::Isolation::read_committed))); }
+  Result<void> connect(const SourceSpec& spec) {
+    Pool::Transaction transaction = TG_TRY(pool_.begin(Pool::Isolation::read_committed));
+    log_.emplace(pool_, TG_TRY(LogNames::choose(spec, transaction->database())));
+    return pool_.finish(std::move(transaction));
+  }
+
+  ChangeLog* log() override { return &*log_; }
 
   Result<std::vector<TableName>> list_tables() override {
     Pool::Transaction transaction = TG_TRY(pool_.begin(Pool::Isolation::read_committed));
@@ -62,6 +69,7 @@ class PostgresSource final : public Source {
 
   Result<Plan> plan(const PlanRequest& request) override {
     const TableSpec& spec = request.table;
+    if (spec.method == Method::log_based) return plan_copy(request);
     // READ COMMITTED, so that the lock and the cursor's mark both come before the snapshot.
     Pool::Transaction holder = TG_TRY(pool_.begin(Pool::Isolation::read_committed));
     const PostgresTable table = TG_TRY(lock_and_describe(*holder, spec));
@@ -97,21 +105,7 @@ class PostgresSource final : public Source {
     }
 
     const bool reads_all = !step || !step->from || !request.backfill.empty();
-    const bool splits = reads_all && table.is_plain && snapshot.is_local_storage &&
-                        holder->server_version() >= first_server_to_scan_ranges &&
-                        (selection.has_key() || request.position.is_null());
-    if (splits) {
-      const bool resumable =
-          step && request.position.is_null() && selection.has_key() && tracks_writers(table, snapshot);
-      plan.tasks = page_tasks(request, selection, snapshot, condition, resumable ? &plan.shape : nullptr);
-    } else {
-      plan.tasks.push_back({.work = {{"queries", selection.row_queries(condition)}}});
-    }
-    for (Task& task : plan.tasks) task.work["snapshot"] = snapshot.name;
-    selection.add_repeats_query(condition, plan.tasks[0].work["queries"]);
-
-    const bool counts = snapshot.is_local_storage && (!reads_all || snapshot.bytes < most_bytes_to_count);
-    plan.lease = std::make_unique<SnapshotLease>(pool_, std::move(holder), selection.from_where(condition), counts);
+    add_tasks(request, std::move(holder), {table, selection, snapshot, condition, reads_all}, plan);
     return plan;
   }
 
@@ -137,8 +131,45 @@ class PostgresSource final : public Source {
   }
 
  private:
+  struct Reading {
+    const PostgresTable& table;
+    const Selection& selection;
+    const ExportedSnapshot& snapshot;
+    std::string condition;
+    bool reads_all = true;
+  };
+
+  void add_tasks(const PlanRequest& request, Pool::Transaction holder, const Reading& reading, Plan& plan) {
+    const auto& [table, selection, snapshot, condition, reads_all] = reading;
+    const bool splits = reads_all && table.is_plain && snapshot.is_local_storage &&
+                        holder->server_version() >= first_server_to_scan_ranges &&
+                        (selection.has_key() || request.position.is_null());
+    if (splits) {
+      const bool resumable = request.table.method != Method::full && request.position.is_null() &&
+                             selection.has_key() && tracks_writers(table, snapshot);
+      plan.tasks = page_tasks(request, selection, snapshot, condition, resumable ? &plan.shape : nullptr);
+    } else {
+      plan.tasks.push_back({.work = {{"queries", selection.row_queries(condition)}}});
+    }
+    for (Task& task : plan.tasks) task.work["snapshot"] = snapshot.name;
+    selection.add_repeats_query(condition, plan.tasks[0].work["queries"]);
+
+    const bool counts = snapshot.is_local_storage && (!reads_all || snapshot.bytes < most_bytes_to_count);
+    plan.lease = std::make_unique<SnapshotLease>(pool_, std::move(holder), selection.from_where(condition), counts);
+  }
+
+  Result<Plan> plan_copy(const PlanRequest& request) {
+    auto [holder, logged] = TG_TRY(log_->start_copy(request));
+    TG_TRY(choose_types(*holder, logged.table, request.columns.get(), logged.selection));
+    const ExportedSnapshot snapshot = TG_TRY(export_snapshot(*holder, logged.table));
+    Plan plan = logged.start_plan();
+    add_tasks(request, std::move(holder), {logged.table, logged.selection, snapshot}, plan);
+    return plan;
+  }
+
   Pool pool_;
   Names schemas_;
+  std::optional<PostgresLog> log_;
 };
 
 }  // namespace
@@ -153,7 +184,7 @@ Result<std::unique_ptr<Source>> open_postgres(const SourceSpec& spec) {
     for (const char* variable : {"PGTZ", "PGDATESTYLE"}) ::unsetenv(variable);
   });
   auto source = std::make_unique<postgres::PostgresSource>(TG_TRY(postgres::Address::from_spec(spec)), spec.schemas);
-  TG_TRY(source->connect());
+  TG_TRY(source->connect(spec));
   return source;
 }
 
