@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.28)
 project(tidegate VERSION 0.1.0 LANGUAGES C CXX)
 
+option(TIDEGATE_FUZZ "Build the fuzz targets with libFuzzer, which takes Clang" OFF)
 option(TIDEGATE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 set(CMAKE_CXX_STANDARD 23)
@@ -82,6 +83,27 @@ add_executable(tidegate src/cli/main.cc)
 target_link_libraries(tidegate PRIVATE tidegate_cli)
 target_compile_definitions(tidegate PRIVATE TIDEGATE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(unit_tests PRIVATE tidegate_cli)
+
+# Each src/**/*_fuzz.cc is a program, linked with just the decoders. Other builds only compile them.
+file(GLOB_RECURSE fuzz_sources CONFIGURE_DEPENDS src/*_fuzz.cc)
+if(TIDEGATE_FUZZ)
+  file(GLOB_RECURSE fuzzed_sources CONFIGURE_DEPENDS src/base/*.cc src/sources/*.cc)
+  list(FILTER fuzzed_sources EXCLUDE REGEX "_(test|fuzz)\\.cc$")
+  add_library(fuzzed STATIC ${fuzzed_sources})
+  target_compile_options(fuzzed PUBLIC -w -fsanitize=fuzzer-no-link)
+  target_link_libraries(fuzzed PUBLIC tidegate_options Arrow::arrow_shared fmt::fmt nlohmann_json::nlohmann_json
+                        PkgConfig::xxhash ZLIB::ZLIB PostgreSQL::PostgreSQL PkgConfig::mariadb)
+  add_custom_target(fuzzers)
+  foreach(source ${fuzz_sources})
+    cmake_path(GET source STEM fuzzer)
+    add_executable(${fuzzer} ${source})
+    target_link_libraries(${fuzzer} PRIVATE fuzzed -fsanitize=fuzzer)
+    add_dependencies(fuzzers ${fuzzer})
+  endforeach()
+else()
+  add_library(fuzz_targets OBJECT ${fuzz_sources})
+  target_link_libraries(fuzz_targets PRIVATE tidegate_sources)
+endif()
 
 # Preloaded into the program by the crash tests.
 add_library(fault_injector MODULE tests/support/fault_injector.cc)

@@ -23,7 +23,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: build demo test sanitize lint format bench clean configure
+.PHONY: build demo test sanitize fuzz lint format bench clean configure
 .NOTPARALLEL:
 
 build: configure
@@ -47,6 +47,19 @@ sanitize: export ARROW_DEFAULT_MEMORY_POOL := system
 sanitize: $(BUILD_ENV)/.ready $(TEST_ENV)/.ready
 	$(call configure,build/sanitize,-DTIDEGATE_SANITIZE=ON)
 	$(call run_tests,build/sanitize)
+
+# Each target keeps the inputs that it has found in build/fuzz/corpus, and one that breaks it in build/fuzz.
+FUZZ_SECONDS ?= 60
+CLANG_FLAGS = --target=$(shell $(BUILD_ENV)/bin/g++ -dumpmachine) --sysroot=$(shell $(BUILD_ENV)/bin/g++ -print-sysroot) \
+  --gcc-toolchain=$(BUILD_ENV) -isystem $(BUILD_ENV)/include -L$(BUILD_ENV)/lib -Wl,-rpath,$(BUILD_ENV)/lib -Qunused-arguments
+WITH_CLANG = -DCMAKE_CXX_COMPILER=$(BUILD_ENV)/bin/clang++-22 -DCMAKE_CXX_FLAGS='$(CLANG_FLAGS)'
+fuzz: export ARROW_DEFAULT_MEMORY_POOL := system
+fuzz: $(BUILD_ENV)/.ready
+	$(call configure,build/fuzz,-DTIDEGATE_SANITIZE=ON -DTIDEGATE_FUZZ=ON $(WITH_CLANG))
+	cmake --build build/fuzz -j $(JOBS) --target fuzzers
+	cd build/fuzz && for target in $$(ls bin); do \
+	  mkdir -p corpus/$$target && bin/$$target -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_final_stats=1 corpus/$$target || exit 1; \
+	done
 
 lint: configure $(TEST_ENV)/.ready
 	@clang-format --dry-run --Werror $(SOURCES)

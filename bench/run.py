@@ -10,7 +10,13 @@ from harness import Bench
 from support.server import Server
 
 # By module. Each is imported only when its turn comes, since the clouds' clients would swell this process.
-PARTS = {"loads": "loads", "partitions": "loads", "bucket": "bucket", "ageing": "ageing"}
+PARTS = {
+    "loads": "loads",
+    "partitions": "loads",
+    "bucket": "bucket",
+    "ageing": "ageing",
+    "postgres_log": "postgres_log",
+}
 
 
 def main() -> None:

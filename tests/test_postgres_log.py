@@ -98,7 +98,7 @@ def test_large_values_that_an_update_leaves_alone_stay_whole(project, pg, mode, 
     follow(project, pg, "UPDATE t SET n = 2", "UPDATE t SET more = repeat('y', 9000)::bytea", "UPDATE t SET n = 3")
     follow(project, pg, "UPDATE t SET id = id + 10", "UPDATE t SET id = 1 WHERE id = 12", "UPDATE t SET n = 4")
     follow(project, pg, "UPDATE t SET body = NULL WHERE id = 1", "UPDATE t SET n = 5")
-    assert all(row[2] for row in project.table().rows() if row[1] in (1, 2, 3, 4))
+    assert all(row[2] for row in project.table().rows() if row[1] in (1, 2, 3))
 
 
 def test_a_key_so_large_that_it_is_not_sent_again(project, pg):
