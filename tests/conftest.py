@@ -5,6 +5,7 @@ from support.buckets import Azurite, Gcs, Minio
 from support.catalogs import RestCatalog
 from support.databases import Postgres, Sqlite
 from support.http_proxy import HttpProxy
+from support.mysql import FLAVOURS, Mysql, MysqlServer
 from support.project import Project
 from support.server import Server
 
@@ -47,6 +48,26 @@ def lite(tmp_path):
 def db(request):
     """Each kind of source in turn."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def mysql_server():
+    with MysqlServer("mysql") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def mariadb_server():
+    with MysqlServer("mariadb") as running:
+        yield running
+
+
+@pytest.fixture(params=FLAVOURS)
+def my(request):
+    """An empty database of MySQL and of MariaDB in turn."""
+    database = Mysql(request.getfixturevalue(f"{request.param}_server"), f"test_{next(database_numbers)}")
+    yield database
+    database.drop()
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "sources/mysql/mysql_source.h"
 #include "sources/postgres/postgres_source.h"
 #include "sources/source.h"
 #include "sources/sqlite/sqlite_source.h"
@@ -20,6 +21,7 @@ struct SourceKind {
 Result<std::unique_ptr<Source>> open_source(const SourceSpec& spec) {
   const std::vector<SourceKind> kinds{
       {{"postgres://", "postgresql://"}, "tap-postgres", open_postgres},
+      {{"mysql://", "mariadb://"}, "tap-mysql", open_mysql},
       {{"sqlite:"}, "", open_sqlite},
   };
   for (const SourceKind& kind : kinds) {
@@ -30,7 +32,8 @@ Result<std::unique_ptr<Source>> open_source(const SourceSpec& spec) {
   return fail(ErrorKind::config,
               fmt::format("{}: this version cannot read {}", spec.origin,
                           spec.tap.empty() ? "that kind of source.url" : "the tap " + quote(spec.tap)),
-              "write a url as postgres://user@host/database or sqlite:shop.db, or use `tap: tap-postgres`");
+              "write a url as postgres://user@host/database, mysql://user@host/database or sqlite:shop.db, or use "
+              "`tap: tap-postgres` or `tap: tap-mysql`");
 }
 
 }  // namespace tidegate

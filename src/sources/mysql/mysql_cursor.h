@@ -1,0 +1,30 @@
+#pragma once
+
+#include <mutex>
+
+#include "sources/cursor.h"
+#include "sources/mysql/catalog.h"
+
+namespace tidegate::mysql {
+
+// Lists the server's open transactions. INNODB_TRX is a cache that is refreshed only once nobody has read it for a
+// tenth of a second, so tables that are planned at once must take turns. Threads may share it.
+class TransactionLister {
+ public:
+  // As they were at some moment after the call began. Nothing if this user may not see them.
+  Result<std::optional<OpenTransactions>> list(Connection& connection);
+
+ private:
+  std::mutex mutex_;
+  Micros asked_at_ = 0;  // These three are of the last listing.
+  Micros answered_at_ = 0;
+  OpenTransactions open_;
+};
+
+Result<CursorStep> step_mysql_cursor(Connection& connection, TransactionLister& lister, const PlanRequest& request,
+                                     const MysqlTable& table, const Selection& selection);
+
+// The condition for the rows that `step` reads.
+std::string changed_rows(const CursorStep& step, const MysqlTable& table, const Selection& selection);
+
+}  // namespace tidegate::mysql
