@@ -292,6 +292,36 @@ def test_a_history_has_every_change_in_order_and_outlasts_a_reload(project, pg):
     ]
 
 
+@pytest.mark.parametrize(
+    ("alter", "keeps_all"),
+    [
+        ("ALTER TABLE t ADD tier int DEFAULT 3", True),
+        ("ALTER TABLE t ALTER n TYPE bigint", True),
+        ("DROP TABLE jan", True),
+        ("ALTER TABLE t RENAME v TO w", False),
+    ],
+)
+def test_a_history_takes_its_changes_before_it_is_copied_again_or_says_that_it_cannot(project, pg, alter, keeps_all):
+    start(project, pg, f"{PARTITIONED}; ALTER TABLE t ADD n int", write_mode="append")
+    for statement in ("UPDATE t SET n = 1", "UPDATE t SET n = 2", alter, "UPDATE t SET n = 3 WHERE id = 3"):
+        pg.sql(statement)
+    pg.sql("UPDATE t SET n = 4 WHERE id = 3")
+    result = follow(project, pg, copies=True)
+    versions = project.table().arrow(row_filter="id = 3").sort_by("_tg_seq")
+    assert versions["n"].to_pylist() == ([None, 1, 2, 3, 4] if keeps_all else [None, 4])
+    assert any("only the net effect" in warning for warning in result["warnings"]) != keeps_all
+
+
+def test_a_copy_that_is_due_is_not_forgotten_if_it_fails(project, pg):
+    start(project, pg, KEYED, write_mode="append", strict=True)
+    pg.sql("UPDATE t SET v = 'c' WHERE id = 1; ALTER TABLE t ADD until date DEFAULT 'infinity'")
+    for _ in range(2):
+        assert "is infinite" in project.error(status=1)
+    project.pipeline(pg.owner, log_based("t", write_mode="append"))
+    assert project.run()["t"]["whole"]
+    assert project.query("SELECT v, year(until) FROM t ORDER BY id") == [("c", 9999), ("b", 9999)]
+
+
 def test_plain_parquet_has_the_history_for_readers_that_glob(project, pg):
     pg.sql(KEYED)
     project.pipeline(pg.owner | {"default_replication_method": "log_based"}, target={"format": "parquet"})

@@ -20,15 +20,17 @@ namespace tidegate {
 
 struct LogTable {
   const TableSpec& spec;
-  Json position;   // These three are as the table's last commit had them.
+  Json position;  // These three are as the table's last commit had them.
   Shape shape;
-  Schema columns;  // As in PlanRequest.
+  Schema columns;               // As in PlanRequest.
+  bool keeps_versions = false;  // Then its changes are worth having even if it must be copied afterwards.
 };
 
 struct TableRead {
   Json position;  // Where the table stands once its sink's changes are committed.
   ReadStats stats;
   Names warnings;
+  std::string copy_cause;  // Only with `keeps_versions`, in place of `unlogged`: these changes are right, but not all.
 };
 
 struct LogRead {
@@ -38,9 +40,9 @@ struct LogRead {
 };
 
 struct LogHealth {
-  std::string name;  // For people: "slot tidegate_shop", or "binary log".
-  std::string end;   // As a "log_position".
-  std::optional<int64_t> held_bytes;                     // What the server keeps for our sake, if it does.
+  std::string name;                                       // For people: "slot tidegate_shop", or "binary log".
+  std::string end;                                        // As a "log_position".
+  std::optional<int64_t> held_bytes;                      // What the server keeps for our sake, if it does.
   std::vector<Result<std::optional<int64_t>>> lag_bytes;  // For each position. A failure is ErrorKind::lost.
 };
 

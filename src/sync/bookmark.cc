@@ -54,26 +54,29 @@ Result<std::optional<Bookmark>> Bookmark::of(const Table& table) {
                               .definition = json.at("source_definition").get<std::string>()},
                     .dropped = json.at("dropped_columns").get<Names>(),
                     .position = json.at("position"),
-                    .reset = json.at("reset").get<bool>()};
+                    .reset = json.at("reset").get<bool>(),
+                    .copy_cause = json.value("copy_cause", "")};
   };
   return within("its bookmark cannot be read", catching(read),
                 "restore its newest metadata file from a backup, or delete that file to go back one version");
 }
 
 Json Bookmark::to_json() const {
-  return {{"version", method == Method::log_based ? bookmark_version : 1},
-          {"source_table", source_table},
-          {"method", name_of(method)},
-          {"replication_key", cursor},
-          {"where_digest", filter},
-          {"source_types", shape.types},
-          {"source_places", shape.places},
-          {"source_identity", shape.identity},
-          {"source_storage", shape.storage},
-          {"source_definition", shape.definition},
-          {"dropped_columns", dropped},
-          {"position", position},
-          {"reset", reset}};
+  Json json{{"version", method == Method::log_based ? bookmark_version : 1},
+            {"source_table", source_table},
+            {"method", name_of(method)},
+            {"replication_key", cursor},
+            {"where_digest", filter},
+            {"source_types", shape.types},
+            {"source_places", shape.places},
+            {"source_identity", shape.identity},
+            {"source_storage", shape.storage},
+            {"source_definition", shape.definition},
+            {"dropped_columns", dropped},
+            {"position", position},
+            {"reset", reset}};
+  if (!copy_cause.empty()) json["copy_cause"] = copy_cause;
+  return json;
 }
 
 Result<std::optional<CursorPosition>> Bookmark::cursor_position() const {

@@ -18,7 +18,8 @@ struct Bookmark {
   Shape shape;
   Names dropped;  // Columns that the lake keeps, though the source no longer gives them.
   Json position;
-  bool reset = false;  // The next run loads the table afresh.
+  bool reset = false;      // The next run loads the table afresh.
+  std::string copy_cause;  // Unless empty, why it must be copied before it follows its log any further.
 
   static Bookmark of(const TableSpec& spec, const Plan& plan);
 

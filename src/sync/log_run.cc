@@ -41,6 +41,7 @@ struct LogRun::Follower {
   Bookmark from;
   Bookmark next;
   Load::Options options;
+  bool may_have_renamed = false;  // A column, whose values the first changes would then lack.
   Names warnings;
   std::unique_ptr<ChangeSpool> spool;
 
@@ -64,6 +65,7 @@ Result<void> LogRun::open(Follower& follower) const {
   }
   follower.from = *from;
   if (table.state_is_presumed()) return fail(ErrorKind::unlogged, "another engine has rewritten it");
+  if (!from->copy_cause.empty()) return fail(ErrorKind::unlogged, from->copy_cause);
   return {};
 }
 
@@ -73,16 +75,21 @@ Result<void> LogRun::prepare(Follower& follower, Plan plan) const {
   if (plan.key != table.layout().key) return fail(ErrorKind::unlogged, "its key has changed");
   const SchemaChange change = TG_TRY(follow_schema(table, follower.from, plan, false));
   Load::Options& options = follower.options = TG_TRY(context_.target.load_options(follower.spec, table, plan));
-  // A delete could no longer cancel a row that has a value in a dropped column.
-  const bool narrows = options.cancels && change.evolution.dropped != follower.from.dropped;
-  if (change.rereads || narrows || !change.evolution.new_names.empty()) {
-    return fail(ErrorKind::unlogged, "its schema has changed in a way that may have changed its rows");
+  const bool narrows = change.evolution.dropped != follower.from.dropped;
+  const char* altered = "its schema has changed in a way that may have changed its rows";
+  // Without a key, a delete could no longer cancel a row that has a value in a dropped column.
+  if ((change.rereads && !options.layout.keeps_versions()) || (narrows && options.cancels) ||
+      !change.evolution.new_names.empty()) {
+    return fail(ErrorKind::unlogged, altered);
   }
+  follower.may_have_renamed = narrows && !change.evolution.added.empty();
   options.layout.columns = change.columns;
   options.evolution = change.evolution;
   options.threads = context_.executor.threads();
+  options.chunk_bytes *= 2;  // One writer has what two tasks would, and each chunk costs a pass over the keys.
   follower.next = Bookmark::of(follower.spec.source, plan);
   follower.next.dropped = change.evolution.dropped;
+  if (change.rereads) follower.next.copy_cause = altered;
   follower.warnings = plan.warnings;
   add_new(follower.warnings, change.notes);
 
@@ -99,18 +106,27 @@ Result<void> LogRun::commit(Follower& follower, const TableRead& read, const Log
   TableRecord& record = follower.report.record;
   Bookmark& next = follower.next;
   next.position = read.position;
+  // A history takes its changes first, since a copy shows only what they have come to.
+  if (!read.copy_cause.empty()) next.copy_cause = read.copy_cause;
+  const bool needs_copy = !next.copy_cause.empty();
+  if (needs_copy && follower.may_have_renamed) return fail(ErrorKind::unlogged, next.copy_cause);
   bool coasts = false;
   if (coasting_ != nullptr) {
     Coasting::Entry& entry = coasting_->tables.at(follower.spec.name);
     entry.bytes += stream.bytes_passed;
-    coasts = follower.spool->empty() && next.shape == follower.from.shape && entry.bytes < most_coasted_bytes &&
-             steady_now() - entry.since < longest_coast;
+    coasts = !needs_copy && follower.spool->empty() && next.shape == follower.from.shape &&
+             entry.bytes < most_coasted_bytes && steady_now() - entry.since < longest_coast;
     if (coasts) entry.reached = read.position;
     if (!coasts) entry.committed = nullptr;
   }
   if (!coasts) TG_TRY(follower.spool->apply(*follower.table, follower.options, next.to_json(), read.stats, record));
   add_new(record.warnings, follower.warnings);
   add_new(record.warnings, read.warnings);
+  if (needs_copy && !stream.reached_end) {
+    record.warnings.push_back(
+        fmt::format("of its changes after {}, its history gets only the net effect", *next.log_position()));
+  }
+  if (needs_copy) return fail(ErrorKind::unlogged, next.copy_cause);
   if (!stream.reached_end) return {};
   follower.stage = Follower::Stage::done;
   return conclude(context_, follower.spec, *follower.table, follower.report);
@@ -160,7 +176,8 @@ Result<void> LogRun::round(std::vector<Follower>& followers) {
     const Bookmark& from = follower->from;
     committed_[follower->spec.name] = from.position;
     tables.push_back({follower->spec.source, from.position, from.shape,
-                      settled_columns(follower->table->layout(), from, from.shape)});
+                      settled_columns(follower->table->layout(), from, from.shape),
+                      follower->table->layout().keeps_versions()});
     if (coasting_ == nullptr) continue;
     Coasting::Entry& entry = coasting_->tables[follower->spec.name];
     if (entry.committed != from.position) entry = {from.position, from.position, steady_now()};
@@ -218,7 +235,7 @@ Result<void> LogRun::catch_up(const std::vector<const PipelineTable*>& tables, s
 
   for (Follower& follower : followers) {
     if (follower.stage == Follower::Stage::to_copy) {
-      copies.push_back({&follower.spec, follower.why});
+      copies.push_back({&follower.spec, follower.why, follower.report.record});
       continue;
     }
     TableRecord& record = follower.report.record;

@@ -26,7 +26,8 @@ class LogRun {
 
   struct Copy {
     const PipelineTable* spec;
-    std::optional<Error> why;  // As TableRun takes it.
+    std::optional<Error> why;  // These two as TableRun takes them.
+    TableRecord so_far;
   };
 
   // `all` are the pipeline's `log_based` tables, of which a run may have only some. `returning` are those that were

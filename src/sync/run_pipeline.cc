@@ -67,7 +67,7 @@ Result<void> load_tables(const RunContext& context, const std::vector<PipelineTa
   const size_t first = reports.size();
   reports.resize(first + queried.size());
   TG_TRY(parallel_for(queried.size(), context.options.threads, [&](size_t i) -> Result<void> {
-    reports[first + i] = TableRun(context, *queried[i].spec, queried[i].why).run();
+    reports[first + i] = TableRun(context, *queried[i].spec, queried[i].why, queried[i].so_far).run();
     return {};
   }));
   std::ranges::sort(reports, {}, [&](const TableReport& report) {

@@ -149,9 +149,10 @@ Result<void> TableRun::load(Table& table, std::optional<Resumption>& resumption)
       TG_TRY(from ? prepare_from(table, *from) : prepare_afresh(table, resumption));
   record.reading = plan.summary;
   record.whole = options.scope == Scope::whole;
-  record.warnings = plan.warnings;
+  record.warnings = earlier_warnings_;
+  record.warnings.insert(record.warnings.end(), plan.warnings.begin(), plan.warnings.end());
   if (copy_cause_) {
-    const char* cost = spec_.mode == WriteMode::append
+    const char* cost = spec_.mode == WriteMode::append && from && from->copy_cause.empty()
                            ? "; of its changes since the last run, its history gets only the net effect"
                            : "";
     record.warnings.push_back(fmt::format("{}, so it is copied again{}", *copy_cause_, cost));
@@ -207,8 +208,10 @@ Result<void> TableRun::attempt() {
   return table.unless_overtaken(result);
 }
 
-TableRun::TableRun(const RunContext& context, const PipelineTable& spec, const std::optional<Error>& why)
-    : context_(context), spec_(spec), report_(TableReport::begin(spec)) {
+TableRun::TableRun(const RunContext& context, const PipelineTable& spec, const std::optional<Error>& why,
+                   const TableRecord& so_far)
+    : context_(context), spec_(spec), earlier_warnings_(so_far.warnings), report_(TableReport::begin(spec)) {
+  if (why) report_.record = so_far;
   if (why) (why->kind == ErrorKind::changed ? reload_cause_ : copy_cause_) = why->message;
 }
 

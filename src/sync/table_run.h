@@ -9,8 +9,10 @@ namespace tidegate {
 // One table's part of a run, unless its changes come from a log.
 class TableRun {
  public:
-  // `why` is for a `log_based` table that has a position: what keeps it from going on from there.
-  TableRun(const RunContext& context, const PipelineTable& spec, const std::optional<Error>& why = std::nullopt);
+  // `why` is for a `log_based` table that has a position: what keeps it from going on from there. And `so_far`
+  // is what this run has done to it before.
+  TableRun(const RunContext& context, const PipelineTable& spec, const std::optional<Error>& why,
+           const TableRecord& so_far);
 
   // A failure is in the record.
   TableReport run() &&;
@@ -32,6 +34,7 @@ class TableRun {
   const PipelineTable& spec_;
   std::optional<std::string> reload_cause_;  // Set once `on_schema_change: reload` has come into force.
   std::optional<std::string> copy_cause_;
+  Names earlier_warnings_;
   TableReport report_;
 };
 

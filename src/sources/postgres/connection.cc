@@ -5,6 +5,8 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 
 #include "base/interrupt.h"
 
@@ -206,6 +208,8 @@ Result<std::optional<std::string_view>> Connection::copy_data(Micros patience) {
     if (size == -1) TG_TRY(results());
     if (size < 0) return fail("Postgres ended the stream", "nothing was lost: run again once the server is up");
     TG_TRY(check_interrupt());
+    // The server sends each change by itself, and waking us for every one would cost it more than decoding does.
+    std::this_thread::sleep_for(std::chrono::microseconds(500));
     pollfd socket{.fd = PQsocket(handle_), .events = POLLIN};
     if (socket.fd >= 0 && ::poll(&socket, 1, static_cast<int>(patience / 1000)) == 0) return std::nullopt;
     if (PQconsumeInput(handle_) == 0) return lost();

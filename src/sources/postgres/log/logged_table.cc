@@ -209,16 +209,24 @@ Result<LoggedTable> LoggedTable::inspect(Connection& connection, const PlanReque
   return logged;
 }
 
-Result<void> LoggedTable::check_since(Connection& connection, const LogPosition& before, const Shape& shape) {
-  const auto unlogged = [](std::string why) { return fail(ErrorKind::unlogged, std::move(why)); };
+Result<void> LoggedTable::check_no_gap(const LogPosition& before) const {
+  for (const std::string& mark : before.marks) {
+    const bool is_publication = mark.starts_with("publication");
+    if ((!is_publication && !mark.starts_with("timeline")) || std::ranges::contains(position.marks, mark)) continue;
+    return fail(ErrorKind::unlogged, is_publication ? "it has been out of the publication, or that has been altered"
+                                                    : "the server has been restored or has failed over");
+  }
+  return {};
+}
+
+Result<std::string> LoggedTable::unlogged_change(Connection& connection, const LogPosition& before,
+                                                 const Shape& shape) {
   const std::set<std::string> old_marks(before.marks.begin(), before.marks.end());
   const std::set<std::string> marks(position.marks.begin(), position.marks.end());
   for (const std::string& mark : old_marks) {
     if (marks.contains(mark)) continue;
-    return unlogged(mark.starts_with("publication") ? "it has been out of the publication, or that has been altered"
-                    : mark.starts_with("partition") ? "a partition has been removed, emptied or rewritten"
-                    : mark.starts_with("label")     ? "a label of an enum has been renamed"
-                                                    : "the server has been restored or has failed over");
+    return mark.starts_with("label") ? "a label of an enum has been renamed or has gone"
+                                     : "a partition has been removed, emptied or rewritten";
   }
   for (const std::string& mark : marks) {
     if (old_marks.contains(mark) || !mark.starts_with("partition")) continue;
@@ -226,7 +234,7 @@ Result<void> LoggedTable::check_since(Connection& connection, const LogPosition&
     const std::string came_with_it = fmt::format("SELECT FROM {} WHERE ({}) AND xmin = '{}' LIMIT 1",
                                                  table.relation.sql_name, *attached[2], *attached[1]);
     if (attached[0] != "t" || !table.is_plain || !TG_TRY(connection.query(came_with_it)).empty()) {
-      return unlogged("a partition has been attached, whose rows are not in the log");
+      return "a partition has been attached, whose rows are not in the log";
     }
   }
 
@@ -238,10 +246,10 @@ Result<void> LoggedTable::check_since(Connection& connection, const LogPosition&
     if (shape.types.contains(source.name)) continue;
     if (!is_young(source) || !all_young_are_left ||
         std::ranges::contains(TG_TRY(query_tree(connection, prefilled_sql, table)), Row{source.name})) {
-      return unlogged(fmt::format("column {} is new, and the log does not have all its values", quote(source.name)));
+      return fmt::format("column {} is new, and the log does not have all its values", quote(source.name));
     }
   }
-  return {};
+  return "";
 }
 
 Plan LoggedTable::start_plan() const {

@@ -20,9 +20,11 @@ struct LoggedTable {
   static Result<LoggedTable> inspect(Connection& connection, const PlanRequest& request,
                                      const Publication& publication);
 
-  // ErrorKind::unlogged if, since it stood at `before` with the columns of `shape`, its rows have changed in a way
-  // that no log shows.
-  Result<void> check_since(Connection& connection, const LogPosition& before, const Shape& shape);
+  // ErrorKind::unlogged if the log may lack some of its transactions since `before`.
+  Result<void> check_no_gap(const LogPosition& before) const;
+
+  // What has changed its rows in a way that no log shows, since it stood there with the columns of `shape`. Or "".
+  Result<std::string> unlogged_change(Connection& connection, const LogPosition& before, const Shape& shape);
 
   // These two need the selection's types.
   Plan start_plan() const;

@@ -108,13 +108,20 @@ Result<Plan> PostgresLog::plan_table(Connection& connection, const LogTable& tab
   const LogPosition before = TG_TRY(LogPosition::from_json(table.position));
   LoggedTable logged = TG_TRY(LoggedTable::inspect(connection, {.table = table.spec}, publication));
   // Of another table or server there is no more to say, and the run says that.
+  std::string copy_cause;
   if (logged.table.relation.identity == table.shape.identity) {
     TG_TRY(slot.check_reaches(before));
-    TG_TRY(logged.check_since(connection, before, table.shape));
+    TG_TRY(logged.check_no_gap(before));
+    copy_cause = TG_TRY(logged.unlogged_change(connection, before, table.shape));
+    if (!copy_cause.empty() && !table.keeps_versions) return fail(ErrorKind::unlogged, copy_cause);
   }
   TG_TRY(choose_types(connection, logged.table, table.columns.get(), logged.selection));
   Plan plan = logged.start_plan();
-  planned = {logged.for_decoding(plan, table.shape, connection.sends_raw_text()), logged.position};
+  planned = {logged.for_decoding(plan, table.shape, connection.sends_raw_text()), logged.position, copy_cause};
+  const auto is_redeclared = [&](const auto& now) {
+    return table.shape.types.contains(now.first) && table.shape.types.at(now.first) != now.second;
+  };
+  planned.decoded.will_be_copied = !copy_cause.empty() || std::ranges::any_of(plan.shape.types, is_redeclared);
   planned.decoded.from = planned.position.lsn = before.lsn;
   planned.decoded.strict = table.spec.strict;
   planned.position.slot = names_.slot;
@@ -161,9 +168,10 @@ Result<LogRead> PostgresLog::read_stream(std::span<ChangeSink* const> sinks, con
   for (size_t i = 0; i < sinks.size(); ++i) {
     LogPosition position = planned_[i].position;
     position.lsn = std::max(position.lsn, reached);
-    const Result<ReadStats> stats = sinks[i] != nullptr ? std::move(*next++) : ReadStats();
-    read.tables.push_back(
-        stats.transform([&](const ReadStats& counted) { return TableRead{position.to_json(), counted}; }));
+    Result<ReadStats> stats = sinks[i] != nullptr ? std::move(*next++) : ReadStats();
+    if (!stats && planned_[i].decoded.will_be_copied) stats.error().kind = ErrorKind::unlogged;
+    read.tables.push_back(stats.transform(
+        [&](const ReadStats& counted) { return TableRead{position.to_json(), counted, {}, planned_[i].copy_cause}; }));
   }
   return read;
 }

@@ -45,6 +45,7 @@ class PostgresLog final : public ChangeLog {
   struct Planned {
     DecodedTable decoded;
     LogPosition position;
+    std::string copy_cause;
   };
 
   Result<CopyStart> inspect(const PlanRequest& request, Pool::Transaction transaction);

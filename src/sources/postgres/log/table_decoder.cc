@@ -35,7 +35,8 @@ Result<void> TableDecoder::check_identity(const pgoutput::Relation& relation) co
 }
 
 Result<void> TableDecoder::check_partition(uint32_t oid, const pgoutput::Relation& partition) const {
-  if (!table_.partitions->contains(oid)) return unlogged("a partition has come and gone since the last run");
+  if (!table_.partitions->contains(oid) && !table_.will_be_copied)
+    return unlogged("a partition has come and gone since the last run");
   return check_identity(partition);
 }
 
@@ -50,7 +51,7 @@ Result<void> TableDecoder::bind(const pgoutput::Relation& relation) {
     if (std::ranges::contains(table_.unwanted, sent.name)) continue;
     next =
         std::find_if(next, table_.columns.end(), [&](const auto& column) { return column.output.name == sent.name; });
-    if (next == table_.columns.end() || next->type != sent.type) return altered(sent.name);
+    if (next == table_.columns.end() || (next->type != sent.type && !table_.will_be_copied)) return altered(sent.name);
     places[next++ - table_.columns.begin()] = place;
   }
   for (size_t i = 0; i < places.size(); ++i) {

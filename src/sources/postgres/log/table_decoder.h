@@ -25,6 +25,7 @@ struct DecodedTable {
   Names unwanted;  // Columns that changes may have too: the excluded, and those that have just been dropped.
   std::optional<std::set<uint32_t>> partitions;
   bool strict = false;
+  bool will_be_copied = false;  // So a type may have been another, and a partition may have gone.
 };
 
 // Turns one table's messages into changes. After a failure it must not be used again.
