@@ -109,6 +109,8 @@ endif()
 add_library(fault_injector MODULE tests/support/fault_injector.cc)
 target_link_libraries(fault_injector PRIVATE ${CMAKE_DL_LIBS})
 
-# The benchmark's yardstick.
+# The benchmarks' yardsticks.
 add_executable(copy_floor EXCLUDE_FROM_ALL bench/copy_floor.cc)
 target_link_libraries(copy_floor PRIVATE tidegate_options PostgreSQL::PostgreSQL Threads::Threads)
+add_executable(mysql_floor EXCLUDE_FROM_ALL bench/mysql_floor.cc)
+target_link_libraries(mysql_floor PRIVATE tidegate_options PkgConfig::mariadb Threads::Threads)

@@ -75,7 +75,7 @@ format: $(BUILD_ENV)/.ready $(TEST_ENV)/.ready
 	$(TEST_ENV)/bin/ruff format --no-cache .
 
 bench: build $(TEST_ENV)/.ready
-	cmake --build build -j $(JOBS) --target copy_floor
+	cmake --build build -j $(JOBS) --target copy_floor mysql_floor
 	PYTHONPATH=tests $(PYTHON) bench/run.py --build build $(BENCH_ARGS)
 
 clean:

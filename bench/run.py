@@ -16,6 +16,8 @@ PARTS = {
     "bucket": "bucket",
     "ageing": "ageing",
     "postgres_log": "postgres_log",
+    "mysql_load": "mysql_loads",
+    "mysql_log": "mysql_loads",
 }
 
 

@@ -1,10 +1,14 @@
-"""Fails unless Polars finds in a lake's orders table what Postgres has in its own: verify.py URL TABLE_FOLDER"""
+"""Fails unless Polars finds in a lake's orders table what the source has in its own: verify.py URL TABLE_FOLDER"""
 
+import datetime
+import re
 import sys
+from urllib.parse import urlsplit
 
 import polars as pl
 import psycopg2
 from pyiceberg.table import StaticTable
+from support.mysql import Session
 
 TOTALS = """
 SELECT count(*), count(DISTINCT id), sum(id), sum(CAST(customer_id AS bigint)), sum(amount), sum(quantity),
@@ -13,10 +17,18 @@ FROM orders
 """
 
 
-def main(url: str, folder: str) -> None:
+def source_totals(url: str) -> tuple[object, ...]:
+    if url.startswith("mysql:"):
+        session = Session(urlsplit(url).port or 0, urlsplit(url).path[1:])
+        *totals, latest = session.sql("SET time_zone = '+00:00';" + re.sub("AS (big)?int", "AS signed", TOTALS))[0]
+        return (*totals, latest.replace(tzinfo=datetime.UTC))
     with psycopg2.connect(url) as connection, connection.cursor() as cursor:
         cursor.execute(TOTALS)
-        expected = cursor.fetchone()
+        return tuple(cursor.fetchone())
+
+
+def main(url: str, folder: str) -> None:
+    expected = source_totals(url)
     lake = pl.scan_iceberg(StaticTable.from_metadata(folder))
     totals = [
         pl.len(),

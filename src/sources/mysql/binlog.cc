@@ -205,7 +205,7 @@ class Binlog final : public ChangeLog {
 
     // Another server's position becomes one of this server's only once all its transactions are passed.
     const bool may_stop = std::ranges::none_of(followers, &Follower::goes_by_gtid);
-    const LogPoint start = point_of(*first);
+    const LogPoint& start = point_of(*first);
     LogDecoder decoder(start, log_.settings.folds_case, followers);
     LogStream events = TG_TRY(LogStream::open(pool_.address(), start));
     Micros pause = 1000;
@@ -225,6 +225,7 @@ class Binlog final : public ChangeLog {
       }
       if (LogDecoder::begins_transaction(event)) {
         TG_TRY(check_interrupt());
+        if (std::ranges::all_of(followers, &Follower::has_failed)) break;
         if (has_moved && may_stop && decoder.point().offset <= UINT32_MAX && enough()) break;
         has_moved = decoder.point() >= start;
       }

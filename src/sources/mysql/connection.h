@@ -9,7 +9,7 @@
 
 #include "sources/mysql/address.h"
 
-struct st_mysql;
+struct st_mysql;  // NOLINT(readability-identifier-naming)
 
 namespace tidegate::mysql {
 

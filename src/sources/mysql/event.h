@@ -9,6 +9,7 @@ namespace tidegate::mysql {
 
 // Those from 160 on are MariaDB's.
 enum class EventType : uint8_t {
+  unknown = 0,
   query = 2,
   stop = 3,
   rotate = 4,
