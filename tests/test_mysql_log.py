@@ -102,6 +102,15 @@ def test_a_history_has_every_change_in_order(project, my):
     ]
 
 
+def test_a_history_takes_its_changes_before_it_is_copied_again(project, my):
+    start(project, my, "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)", write_mode="append")
+    my.sql("UPDATE t SET n = 2; UPDATE t SET n = 3; ALTER TABLE t ADD m int DEFAULT 7; UPDATE t SET n = n + 1")
+    assert any("only the net effect" in warning for warning in project.run()["t"]["warnings"])
+    rows = project.table().arrow().sort_by("_tg_seq").select(["n", "m"]).to_pylist()
+    assert [tuple(row.values()) for row in rows] == [(1, None), (2, None), (3, None), (4, 7)]
+    assert is_idle(project)
+
+
 def test_truncate_empties_this_table_and_no_other(project, my):
     start(
         project, my, f"{KEYED}; CREATE TABLE T (t int); CREATE DATABASE {my.name}_b; CREATE TABLE {my.name}_b.t (n int)"

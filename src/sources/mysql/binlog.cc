@@ -179,8 +179,11 @@ class Binlog final : public ChangeLog {
     LogPosition position = TG_TRY(LogPosition::from_json(logged.position));
     plan.summary = "changes since " + printable(position.point.text());
 
-    FollowedTable followed{
-        .name = table.name, .hidden_columns = table.hidden_columns, .key = plan.key, .strict = logged.spec.strict};
+    FollowedTable followed{.name = table.name,
+                           .hidden_columns = table.hidden_columns,
+                           .key = plan.key,
+                           .strict = logged.spec.strict,
+                           .keeps_versions = logged.keeps_versions};
     for (size_t i = 0; i < table.types.size(); ++i) {
       followed.columns.push_back({table.relation.columns[i].name, table.types[i], table.generated[i]});
     }
@@ -188,6 +191,10 @@ class Binlog final : public ChangeLog {
       const std::string& name = followed.outputs.emplace_back(column.output).name;
       if (!logged.shape.types.contains(name) && std::ranges::contains(position.columns, name)) {
         return fail(ErrorKind::unlogged, fmt::format("its column {} has not been loaded so far", quote(name)));
+      }
+      // Its earlier rows would be read as if they had the new type.
+      if (logged.shape.types.contains(name) && logged.shape.types.at(name) != plan.shape.types.at(name)) {
+        return fail(ErrorKind::unlogged, fmt::format("the type of its column {} has changed", quote(name)));
       }
     }
     planned = {std::move(followed), std::move(position)};

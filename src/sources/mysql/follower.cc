@@ -30,7 +30,7 @@ void Follower::start_by_gtid(const std::string& file, const GtidSet& before) {
 }
 
 void Follower::note(Result<void> outcome) {
-  if (outcome_ && !outcome) outcome_ = std::move(outcome);
+  if (!has_failed() && !outcome) outcome_ = std::move(outcome);
 }
 
 void Follower::see_file(const std::string& file, uint32_t time) {
@@ -96,7 +96,8 @@ void Follower::resolve(const std::string& id, bool commits) {
   }
 }
 
-void Follower::apply(const Statement& statement, bool folds_case, bool is_doubtful, const LogPoint& point) {
+void Follower::apply(const Statement& statement, bool folds_case, bool is_doubtful, const LogPoint& point,
+                     uint64_t settled) {
   const Effect effect = statement.effect_on(table_.name, folds_case);
   if (effect.kind == Effect::Kind::none) return;
   const std::string where = fmt::format("{} at {}", statement.verb(), printable(point.text()));
@@ -115,6 +116,9 @@ void Follower::apply(const Statement& statement, bool folds_case, bool is_doubtf
   } else {
     note(effect.kind == Effect::Kind::truncates ? changes_.truncate() : changes_.alter(effect.steps));
   }
+  if (!outcome_ && outcome_.error().kind == ErrorKind::unlogged && table_.keeps_versions && last_rows_ <= settled) {
+    halt_ = {point, std::exchange(outcome_, {}).error().message};
+  }
 }
 
 Result<TableRead> Follower::finish(const LogPosition& reached, bool is_end) {
@@ -124,6 +128,15 @@ Result<TableRead> Follower::finish(const LogPosition& reached, bool is_end) {
   if (is_end) note(changes_.check_columns());
   TG_TRY(outcome_);
   LogPosition position = from_;
+  if (halt_) {
+    position.point = halt_->point;
+    TableRead read{position.to_json(), TG_TRY(changes_.finish()), {}, halt_->cause};
+    if (is_end) {
+      read.warnings.push_back(fmt::format("of its changes after {}, its history gets only the net effect",
+                                          printable(position.point.text())));
+    }
+    return read;
+  }
   if (reached.point > from_.point) {
     position.point = reached.point;
     position.server = reached.server;

@@ -23,8 +23,8 @@ class Follower {
   const TableName& name() const { return table_.name; }
   const LogPosition& from() const { return from_; }
   bool goes_by_gtid() const { return by_gtid_; }
-  bool has_failed() const { return !outcome_; }
-  bool is_reading() const { return is_reading_ && outcome_; }
+  bool has_failed() const { return !outcome_ || halt_; }
+  bool is_reading() const { return is_reading_ && !has_failed(); }
   void note(Result<void> outcome);
 
   void see_file(const std::string& file, uint32_t time);
@@ -32,10 +32,11 @@ class Follower {
   // Decides whether the transaction that starts at `point` is new. Once this returns true all later ones are.
   bool begin(const LogPoint& point, const std::optional<Gtid>& gtid);
 
-  // The rest are only for a transaction that is new. `number` counts the events.
+  // The rest are only for a transaction that is new. `number` counts the events with rows, and those up
+  // to `settled` are committed.
   void set_map(std::string_view map) { note(changes_.set_map(map)); }
   void take(const RowImages& images, uint64_t number, bool is_xa);
-  void apply(const Statement& statement, bool folds_case, bool is_doubtful, const LogPoint& point);
+  void apply(const Statement& statement, bool folds_case, bool is_doubtful, const LogPoint& point, uint64_t settled);
   void roll_back_to(uint64_t number);
 
   // Ends the first phase of an XA transaction, and the second.
@@ -62,10 +63,17 @@ class Follower {
     bool is_whole = true;
   };
 
+  // The statement at which a history stops, with all its earlier changes right.
+  struct Halt {
+    LogPoint point;
+    std::string cause;
+  };
+
   const FollowedTable& table_;
   LogPosition from_;
   TableChanges changes_;
   Result<void> outcome_;
+  std::optional<Halt> halt_;
   bool is_reading_ = false;
   bool by_gtid_ = false;
   std::set<std::string> unreached_;  // MariaDB's domains in which the table's last transaction is yet to come.

@@ -340,7 +340,8 @@ void LogDecoder::take_statement(const Statement& statement, bool is_doubtful) {
       each_reading(all_, [&](Follower& follower) { follower.resolve(statement.subject(), control == xa_commit); });
       break;
     case none:
-      each_reading(all_, [&](Follower& follower) { follower.apply(statement, folds_case_, is_doubtful, point_); });
+      each_reading(all_,
+                   [&](Follower& follower) { follower.apply(statement, folds_case_, is_doubtful, point_, settled_); });
       break;
   }
 }

@@ -23,6 +23,7 @@ struct FollowedTable {
   std::vector<Output> outputs;
   Names key;
   bool strict = false;
+  bool keeps_versions = false;  // As in LogTable.
 };
 
 // The rows of one event.
