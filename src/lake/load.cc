@@ -163,7 +163,7 @@ Result<const std::vector<StoredFile>*> Load::stored() {
 }
 
 Result<Batch> Load::admit(const Batch& incoming) const {
-  const Batch rows = TG_TRY(conform(incoming, options_.layout.columns));
+  Batch rows = TG_TRY(conform(incoming, options_.layout.columns));
   for (const int column : key_) {
     if (rows->column_data()[column]->GetNullCount() == 0) continue;
     return fail(fmt::format("the key column {} is NULL in some rows", quote(rows->column_name(column))),
