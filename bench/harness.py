@@ -49,6 +49,10 @@ def median_seconds(measurements: list[Measurement]) -> float:
     return statistics.median(m.seconds for m in measurements)
 
 
+def all_seconds(measurements: list[Measurement]) -> str:
+    return ", ".join(f"{m.seconds:.1f}" for m in measurements) + " s"
+
+
 def median_peak(measurements: list[Measurement]) -> float:
     return statistics.median(m.peak_mib for m in measurements)
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from harness import HERE, Bench, Project, measure, median_peak, median_seconds, require
+from harness import HERE, Bench, Project, all_seconds, measure, median_peak, median_seconds, require
 from support.mysql import PASSWORD, Mysql, MysqlServer
 from support.server import BIN
 
@@ -85,6 +85,7 @@ def measure_mysql_log(bench: Bench, rows: int) -> None:
         project.verify()
         floor, run = median_seconds(floors), median_seconds(runs)
         details = f"{run:.2f} s, {floor:.2f} s; a bare client takes {median_seconds(bare):.2f} s"
+        details += f"; all runs: {all_seconds(runs)}"
         bench.report(f"{CHANGES:,} MySQL changes applied / mysqlbinlog", run / floor, 2, details)
 
         count = min(5 * CHANGES, rows // 2)

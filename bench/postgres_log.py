@@ -2,7 +2,7 @@
 
 import os
 
-from harness import Bench, Measurement, measure, median_seconds, require
+from harness import Bench, Measurement, all_seconds, measure, median_seconds, require
 from support.server import BIN
 
 CHANGES = 1_000_000
@@ -54,7 +54,7 @@ def measure_postgres_log(bench: Bench, rows: int) -> None:
         require(runs[-1].result("rows_read") == CHANGES, "changes are missing")
     project.verify()
     floor, run = median_seconds(floors), median_seconds(runs)
-    details = f"{run:.2f} s, {floor:.2f} s; the slowest run took {max(m.seconds for m in runs):.2f} s"
+    details = f"{run:.2f} s, {floor:.2f} s; all runs: {all_seconds(runs)}"
     bench.report(f"{CHANGES:,} Postgres changes applied / pg_recvlogical", run / floor, 1.5, details)
 
     count = min(5 * CHANGES, rows // 2)

@@ -21,7 +21,7 @@ def start(project, pg, setup, **table):
 
 
 def replayed(project, columns):
-    """What a history comes to: by key if the first column is `id`, and else with each delete cancelling an equal row."""
+    """What a history comes to: by key if the first column is `id`, else with each delete cancelling an equal row."""
     versions = project.table().arrow().sort_by("_tg_seq").to_pylist()
     if columns[0] == "id":
         versions = [row for row in {row["id"]: row for row in versions}.values() if row["_tg_op"] != "delete"]
@@ -163,6 +163,24 @@ def test_a_partitioned_table_is_followed_through_its_root(project, pg):
     later = "CREATE TABLE mar PARTITION OF t FOR VALUES FROM (20) TO (30)"
     follow(project, pg, later, "INSERT INTO t VALUES (4, 21, 'd')", "UPDATE t SET day = day + 10 WHERE id IN (1, 3)")
     follow(project, pg, "UPDATE feb SET v = 'x'", "DELETE FROM jan")
+    follow(project, pg, "CREATE TABLE ahead (LIKE t)", "ALTER TABLE t ATTACH PARTITION ahead DEFAULT")
+    follow(project, pg, "INSERT INTO t VALUES (5, 99, 'e')")
+
+
+def test_a_table_that_is_for_a_while_a_partition_of_another(project, pg):
+    pg.sql(f"{PARTITIONED}; CREATE TABLE mar (LIKE t INCLUDING ALL)")
+    project.pipeline(pg.owner, log_based("t"), log_based("mar"))
+    project.run()
+    pg.sql("ALTER TABLE t ATTACH PARTITION mar DEFAULT; INSERT INTO mar VALUES (7, 21, 'x')")
+    assert "sends its changes as its root's" in project.error("run", "shop", "--table", "mar", status=1)
+    follow(project, pg, "ALTER TABLE t DETACH PARTITION mar", copies=True)
+    project.table("mar").check([(7, 21, "x")])
+
+
+def test_a_label_that_is_added_used_and_renamed_between_runs(project, pg):
+    start(project, pg, "CREATE TYPE hue AS ENUM ('red'); CREATE TABLE t (id int PRIMARY KEY, c hue)")
+    use = ["ALTER TYPE hue ADD VALUE 'tael'", "INSERT INTO t VALUES (1, 'tael')"]
+    follow(project, pg, *use, "ALTER TYPE hue RENAME VALUE 'tael' TO 'teal'", copies=True)
 
 
 @pytest.mark.parametrize(
@@ -176,6 +194,16 @@ def test_a_partitioned_table_is_followed_through_its_root(project, pg):
         ["CREATE TABLE p (LIKE t)", "INSERT INTO p VALUES (9, 99)", "ALTER TABLE t ATTACH PARTITION p DEFAULT"],
         ["CREATE TABLE p (LIKE t); INSERT INTO p VALUES (9, 99); ALTER TABLE t ATTACH PARTITION p DEFAULT"],
         ["CREATE TABLE p PARTITION OF t DEFAULT", "INSERT INTO t VALUES (9, 99)", "DROP TABLE p"],
+        ["CREATE TABLE p PARTITION OF t DEFAULT", "INSERT INTO t VALUES (9, 99)", "TRUNCATE p"],
+        [
+            "CREATE TABLE q (LIKE t)",
+            "INSERT INTO q VALUES (9, 99)",
+            "ALTER TABLE q RENAME TO p; ALTER TABLE t ATTACH PARTITION p DEFAULT",
+        ],
+        [
+            "BEGIN; CREATE TABLE p (LIKE t); SAVEPOINT s; INSERT INTO p VALUES (9, 99); RELEASE s",
+            "ALTER TABLE t ATTACH PARTITION p DEFAULT; COMMIT",
+        ],
         ["ALTER TABLE t ADD tier int DEFAULT 3"],
     ],
 )
@@ -216,9 +244,8 @@ def test_generated_columns_are_current_or_left_out(project, pg):
     ],
 )
 def test_a_schema_change_in_the_backlog_ends_in_an_exact_mirror(project, pg, alter, copies):
-    pg.sql(
-        "CREATE TYPE hue AS ENUM ('red'); CREATE TABLE t (id int PRIMARY KEY, n int DEFAULT 7, price numeric(8, 2), c hue)"
-    )
+    pg.sql("CREATE TYPE hue AS ENUM ('red')")
+    pg.sql("CREATE TABLE t (id int PRIMARY KEY, n int DEFAULT 7, price numeric(8, 2), c hue)")
     start(project, pg, "INSERT INTO t VALUES (1, 1, 1.5, 'red'), (2, 2, 2.5, 'red')")
     field_ids = {field.name: field.field_id for field in project.table().iceberg().schema().fields}
     follow(project, pg, "INSERT INTO t (id) VALUES (3)", alter, "INSERT INTO t (id) VALUES (4)", copies=copies)

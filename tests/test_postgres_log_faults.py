@@ -109,7 +109,7 @@ def test_a_kill_at_any_file_operation_loses_and_doubles_nothing(project, pg, spo
     counter = FileFault(project)
     project.run("--threads", "1", env=counter.env)
     points = range(1, len(counter.calls()))
-    # Each table's commit ends with its hint, so the operation after that lies between two commits, or before the release.
+    # Each table's commit ends with its hint, so the next operation lies between two commits, or before the release.
     between = [number + 2 for number, call in enumerate(counter.calls()) if "version-hint" in call]
     assert len(between) >= len(TABLES)
     statuses = []
@@ -167,6 +167,46 @@ def test_runs_at_once_take_turns(project, pg):
             for done in [finish(process, (0, 1)) for process in [project.start("run") for _ in range(2)]]:
                 assert done.returncode == 0 or "gave up after" in done.stderr, done.stderr
     project.run()
+    check(project, pg)
+
+
+def test_a_run_does_not_release_what_anothers_first_copy_will_need(project, pg):
+    pg.sql(SETUP)
+    project.pipeline(pg.owner, *TABLES)
+    project.run("--table", "t")
+    with stopped_run(project, 12, "--table", "bag") as copying:
+        assert pg.sql("SELECT count(*) FROM pg_publication_tables") == [(2,)] and not project.table("bag").exists()
+        pg.sql("INSERT INTO bag VALUES (1)")
+        project.run("--table", "t")
+    finish(copying)
+    assert project.run()["bag"]["rows_read"] == 1
+    check(project, pg)
+
+
+def test_a_copy_says_whom_it_waits_for(project, pg):
+    pg.sql(SETUP)
+    project.pipeline(pg.owner, log_based("t"))
+    writer = pg.session()
+    writer.execute("BEGIN; DELETE FROM t WHERE id = 1")
+    process = project.start("run")
+    assert f"writing transaction (pid {writer.connection.info.backend_pid})" in process.stderr.readline()
+    writer.execute("COMMIT")
+    finish(process)
+    project.table().check(pg.rows("t"))
+
+
+def test_a_run_that_waits_for_one_table_holds_no_other(project, pg):
+    pg.sql(f"{SETUP}; CREATE TABLE other (id int PRIMARY KEY); CREATE PUBLICATION theirs FOR ALL TABLES")
+    project.pipeline(pg.owner | {"publication": "theirs"}, *TABLES)
+    project.run()
+    migration = pg.session()
+    migration.execute("BEGIN; LOCK other")
+    project.run()
+    migration.execute("TRUNCATE bag")
+    process = project.start("run")
+    wait_until(lambda: pg.sql("SELECT FROM pg_locks WHERE NOT granted"))
+    migration.execute("LOCK t NOWAIT; TRUNCATE t; COMMIT")
+    finish(process)
     check(project, pg)
 
 
@@ -244,6 +284,49 @@ def test_follow_comes_through_a_restart_of_the_server(project, how):
         assert "following again" in done.stderr and "copied again" not in done.stderr and "shop.t" in done.stdout
         project.run()
         check(project, pg)
+
+
+def test_follow_never_stands_in_for_a_synchronous_standby(project):
+    with Server(synchronous_standby_names="*", synchronous_commit="local") as server:
+        pg = Postgres.create(server, "shop")
+        pg.sql(SETUP)
+        project.pipeline(pg.owner, log_based("t"))
+        project.run()
+        with following(project):
+            session = pg.session()
+            session.execute("SET synchronous_commit = on")
+            commit = threading.Thread(target=session.execute, args=("DELETE FROM t WHERE id = 1",))
+            commit.start()
+            wait_until(lambda: len(project.table().rows()) == 199)
+            pg.sql("INSERT INTO t VALUES (1000)")
+            ((lsn,),) = pg.sql("SELECT pg_current_wal_lsn()")
+            wait_until(lambda: len(project.table().rows()) == 200 and pg.slots(f"confirmed_flush_lsn >= '{lsn}'")[0][0])
+            waiting = pg.sql("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
+            commit.join()
+        assert waiting == [(True,)]
+
+
+def test_follow_lets_go_of_its_stream_for_a_long_interval(project, pg):
+    pg.sql(SETUP)
+    project.pipeline(pg.owner, log_based("t"))
+    project.run()
+    pg.sql("DELETE FROM t")
+    process = project.start("run", "--follow", "--interval", "10m")
+    assert "200 deleted" in process.stdout.readline() and pg.slots("active") == [(False,)]
+    process.terminate()
+    finish(process)
+
+
+def test_follow_goes_on_with_the_pipelines_that_can(project, pg):
+    pg.sql(SETUP)
+    project.pipeline(pg.owner, log_based("t"))
+    project.pipeline(pg.owner, log_based("missing"), name="broken")
+    process = project.start("run", "--follow", "--interval", "100ms")
+    for i in (1, 2):
+        pg.sql("DELETE FROM t WHERE id = %s", i)
+        catches_up(project, pg)
+    process.terminate()
+    assert finish(process).stderr.count("does not exist in the source") == 1
 
 
 def test_follow_ends_when_only_a_person_can_help(project, pg):

@@ -310,7 +310,7 @@ def test_each_lake_has_a_slot_of_its_own(project, pg):
     assert len(pg.slots()) == 2
 
 
-def test_state_reset_can_drop_the_slot_and_a_forgotten_one_is_mentioned(project, pg):
+def test_state_reset_can_drop_the_slot_and_the_last_table_to_leave_does(project, pg):
     slot = start(project, pg)
     project.tidegate("state", "reset", "shop", "--table", "t", "--drop-slot", status=2)
     assert (
@@ -321,4 +321,38 @@ def test_state_reset_can_drop_the_slot_and_a_forgotten_one_is_mentioned(project,
     assert all(table["whole"] for table in project.run().values())
     check(project, pg)
     project.pipeline(pg.owner, full("t"))
-    assert "keeps WAL until it is dropped" in project.tidegate("run").stderr
+    assert f"so these are dropped: slot {slot}" in project.tidegate("run").stderr
+    assert not pg.slots() and not pg.sql("TABLE pg_publication")
+
+
+def test_a_slot_that_is_left_behind_is_named(project, pg):
+    slot = start(project, pg)
+    source = pg.owner | {"replication_slot": "theirs"}
+    project.pipeline(source, log_based("t"))
+    assert f"slot {slot} is not read any more" in project.tidegate("run", "shop", "--full").stderr
+    project.pipeline(source, full("t"))
+    pg.sql(sql_in(project.tidegate("run").stderr))
+    assert pg.slots() == [(slot,)]
+    project.tidegate("state", "reset", "shop", "--drop-slot")
+    assert not pg.slots()
+
+
+def test_a_published_table_that_loses_its_key_is_given_back_to_the_application(project, pg):
+    start(project, pg)
+    pg.sql("ALTER TABLE b DROP CONSTRAINT b_pkey")
+    stderr = project.tidegate("run", status=1).stderr
+    assert "it has no replica identity" in stderr and "b has been taken out of the publication" in stderr
+    pg.sql("UPDATE b SET id = id + 5")
+    pg.sql("ALTER TABLE b ADD PRIMARY KEY (id)")
+    project.run()
+    check(project, pg)
+
+
+def test_a_first_copy_that_keeps_failing_holds_no_wal(project, pg):
+    pg.sql("CREATE TABLE t (id int PRIMARY KEY, v int[]); INSERT INTO t VALUES (1, '{{1},{2}}')")
+    project.pipeline(pg.owner, log_based("t"))
+    project.error(status=1)
+    pg.sql("CREATE TABLE busy AS SELECT 1")
+    ((lsn,),) = pg.sql("SELECT pg_current_wal_lsn()")
+    project.error(status=1)
+    assert confirmed_passes(pg, lsn)

@@ -168,6 +168,7 @@ def test_a_logged_value_that_does_not_fit_stops_its_table_alone(project, pg, kin
     for _ in range(2):
         message = project.error(status=1)
         assert 'column "v"' in message and "id=2" in message and problem in message
+        assert "--full --table t" in message
     project.table().check([])
     project.table("other").check([(1,)])
 

@@ -98,20 +98,19 @@ Result<int> run(const Arguments& arguments) {
   }
   const std::vector<Pipeline> pipelines = TG_TRY(chosen_pipelines(arguments));
   for (const Pipeline& pipeline : pipelines) TG_TRY(pipeline.source);
-  const RunOptions options{.full = arguments.full,
-                           .dry_run = arguments.dry_run,
-                           .follows = arguments.follow,
-                           .tables = arguments.tables,
-                           .threads = threads_of(arguments)};
+  RunOptions options{.full = arguments.full,
+                     .dry_run = arguments.dry_run,
+                     .tables = arguments.tables,
+                     .threads = threads_of(arguments)};
 
   catch_interrupts();
   std::signal(SIGPIPE, SIG_IGN);  // A reader of our progress that goes away must not end the run.
   if (arguments.follow) {
-    const std::optional<Micros> interval = parse_duration(arguments.interval);
-    if (interval.value_or(0) <= 0)
+    options.interval = parse_duration(arguments.interval);
+    if (options.interval.value_or(0) <= 0)
       return usage("--interval cannot be " + quote(arguments.interval), "write a time such as 500ms, 10s or 5m");
     const std::string timezone = TG_TRY(Project::open(arguments.project)).timezone();
-    return exit_status(TG_TRY(follow(pipelines, options, *interval, arguments.format, timezone)));
+    return exit_status(TG_TRY(follow(pipelines, options, arguments.format, timezone)));
   }
   std::vector<RunRecord> runs;
   Progress progress;

@@ -26,6 +26,8 @@ class QuietProgress final : public Observer {
     if (!quiet_) progress_.advanced(table, rows);
   }
 
+  void warn(const std::string& subject, const std::string& text) override { progress_.warn(subject, text); }
+
   void finished(const std::string& table, const TableRecord& record) override {
     const std::scoped_lock lock(mutex_);
     const TableRecord last = std::exchange(last_[table], record);
@@ -49,12 +51,13 @@ bool needs_a_person(const TableRecord& table) {
 
 }  // namespace
 
-Result<std::vector<RunRecord>> follow(const std::vector<Pipeline>& pipelines, const RunOptions& options,
-                                      Micros interval, Format format, const std::string& timezone) {
+Result<std::vector<RunRecord>> follow(const std::vector<Pipeline>& pipelines, const RunOptions& options, Format format,
+                                      const std::string& timezone) {
   QuietProgress progress;
   std::deque<PipelineRunner> runners;
   for (const Pipeline& pipeline : pipelines) runners.emplace_back(pipeline, options, progress);
   Names failures(pipelines.size());  // Of each one's last run as a whole.
+  std::vector<bool> stuck(pipelines.size());
   bool printed = false;
   for (bool first = true; interrupting_signal() == 0; first = false) {
     const Micros start = steady_now();
@@ -70,11 +73,13 @@ Result<std::vector<RunRecord>> follow(const std::vector<Pipeline>& pipelines, co
         print_stderr(error_text({.message = name + ": " + run.error->message, .hint = run.error->hint}));
       }
       if (!run.error && !last_failure.empty()) print_stderr(name + ": following again\n");
-      const bool is_stuck = !run.tables.empty() && std::ranges::all_of(run.tables, needs_a_person);
-      if (is_stuck || (first && run.error)) return std::vector{run};
+      if (first && run.error) return std::vector{run};
+      if (!run.tables.empty())
+        stuck[i] = std::ranges::all_of(run.tables, needs_a_person) && !runners[i].left_some_out();
+      if (!std::ranges::contains(stuck, false)) return std::vector{run};
     }
     progress.go_quiet();
-    if (!pause_for(interval - (steady_now() - start))) break;
+    if (!pause_for(*options.interval - (steady_now() - start))) break;
   }
   return {};
 }

@@ -7,9 +7,9 @@
 
 namespace tidegate::cli {
 
-// `run --follow`: runs the pipelines every `interval` until a signal comes, and prints each run that changed a table.
-// It ends early, with the runs that show why, if a pipeline fails at once or only a person can mend its tables.
-Result<std::vector<RunRecord>> follow(const std::vector<Pipeline>& pipelines, const RunOptions& options,
-                                      Micros interval, Format format, const std::string& timezone);
+// `run --follow`: runs the pipelines at the options' interval until a signal comes, and prints each run that changed a
+// table. It ends early, with the runs that show why, if a pipeline fails at once or only a person can mend every table.
+Result<std::vector<RunRecord>> follow(const std::vector<Pipeline>& pipelines, const RunOptions& options, Format format,
+                                      const std::string& timezone);
 
 }  // namespace tidegate::cli

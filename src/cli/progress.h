@@ -18,6 +18,7 @@ class Progress final : public Observer {
   bool wants_totals() const override { return terminal_; }
   void started(const std::string& table, const std::string& reading, std::optional<int64_t> expected_rows) override;
   void advanced(const std::string& table, int64_t rows) override;
+  void warn(const std::string& subject, const std::string& text) override;
   void finished(const std::string& table, const TableRecord& record) override;
 
   struct Work {

@@ -52,21 +52,31 @@ Result<void> ChangeWriter::take(Changes changes) {
   changes.rows = TG_TRY(load_.admit(changes.rows));
   chunk_bytes_ += arrow::util::TotalBufferSize(*changes.rows) + changes.rows->num_rows() * bytes_to_look_up_a_row +
                   std::ssize(changes.unsent) * 2 * int64_t{sizeof(Changes::Unsent)};
+  is_whole_ = is_whole_ && changes.unsent.empty();
   chunk_.push_back(std::move(changes));
-  return chunk_bytes_ >= load_.options_.chunk_bytes ? flush() : Result<void>();
+  // A mirror's whole rows go to their file from where they are. Others are copied on the way, so fewer are held.
+  const bool is_copied = !is_whole_ || with_history_ || load_.key_.empty();
+  return chunk_bytes_ >= load_.options_.chunk_bytes / (is_copied ? 4 : 1) ? flush() : Result<void>();
 }
 
 Result<void> ChangeWriter::flush() {
   TG_TRY(check_interrupt());
   if (chunk_.empty()) return {};
   chunk_bytes_ = 0;
-  Changes changes = TG_TRY(join_changes(std::exchange(chunk_, {})));
-  if (with_history_) return record(std::move(changes));
-  return load_.key_.empty() ? mirror_keyless(changes) : mirror_keyed(changes);
+  std::vector<Changes> parts = std::exchange(chunk_, {});
+  const bool is_whole = std::exchange(is_whole_, true);
+  if (with_history_) return record(TG_TRY(join_changes(std::move(parts))));
+  if (load_.key_.empty()) return mirror_keyless(TG_TRY(join_changes(std::move(parts))));
+  std::vector<Batch> whole;
+  for (size_t i = 0; is_whole && i < parts.size(); ++i) {
+    whole.push_back(std::exchange(parts[i].rows, TG_TRY(checked(parts[i].rows->SelectColumns(load_.key_)))));
+  }
+  return mirror_keyed(TG_TRY(join_changes(std::move(parts))), whole);
 }
 
-Result<void> ChangeWriter::mirror_keyed(const Changes& changes) {
-  const KeyIndex index(*changes.rows, load_.key_);
+// If no value is unsent, `whole` has the rows and `changes` only their keys.
+Result<void> ChangeWriter::mirror_keyed(const Changes& changes, const std::vector<Batch>& whole) {
+  const KeyIndex index = whole.empty() ? KeyIndex(*changes.rows, load_.key_) : KeyIndex(changes.rows->column_data());
   const auto count = static_cast<uint32_t>(changes.kinds.size());
   std::vector<uint32_t> last(count);  // By the first change to each key.
   bool only_new_keys = true;
@@ -82,8 +92,8 @@ Result<void> ChangeWriter::mirror_keyed(const Changes& changes) {
   // A log never inserts a key that it has left in place, so a run of inserts can go on in one file.
   if (!only_new_keys) TG_TRY(close_files());
   std::vector<Match> matches;
-  TG_TRY(parallel_for(changes.unsent.empty() ? 2 : 1, load_.options_.threads, [&](size_t job) -> Result<void> {
-    if (job == 1) return write(TG_TRY(take_rows(changes.rows, remaining)));
+  TG_TRY(parallel_for(whole.empty() ? 1 : 2, load_.options_.threads, [&](size_t job) -> Result<void> {
+    if (job == 1) return write_some(whole, remaining);
     matches = TG_TRY(find(*changes.rows, index, load_.key_, !only_new_keys));
     return {};
   }));
@@ -246,6 +256,19 @@ Result<void> ChangeWriter::write(const Batch& rows) {
   const Batch numbered = arrow::RecordBatch::Make(load_.stored_, rows->num_rows(), rows->columns());
   for (int64_t first = 0; first < rows->num_rows(); first += slice_rows) {
     TG_TRY(writer_->write(numbered->Slice(first, slice_rows)));
+  }
+  return {};
+}
+
+// `chosen` numbers the rows of all the batches, and rises.
+Result<void> ChangeWriter::write_some(const std::vector<Batch>& batches, const std::vector<uint32_t>& chosen) {
+  auto next = chosen.begin();
+  uint32_t first = 0;
+  for (const Batch& rows : batches) {
+    std::vector<uint32_t> here;
+    for (; next != chosen.end() && *next < first + rows->num_rows(); ++next) here.push_back(*next - first);
+    TG_TRY(write(TG_TRY(take_rows(rows, here))));
+    first += static_cast<uint32_t>(rows->num_rows());
   }
   return {};
 }

@@ -26,7 +26,7 @@ class ChangeWriter final : public ChangeSink {
 
  private:
   Result<void> flush();
-  Result<void> mirror_keyed(const Changes& changes);
+  Result<void> mirror_keyed(const Changes& changes, const std::vector<Batch>& whole);
   Result<void> mirror_keyless(const Changes& changes);
   Result<void> record(Changes changes);
   Result<void> record_deletes(uint32_t file, int64_t first_row, const Batch& rows);
@@ -37,11 +37,13 @@ class ChangeWriter final : public ChangeSink {
   Result<void> close_files();
   RowPlace place_of(const Match* match) const;
   Result<void> write(const Batch& rows);
+  Result<void> write_some(const std::vector<Batch>& batches, const std::vector<uint32_t>& chosen);
 
   Load& load_;
   bool with_history_;
   std::vector<Changes> chunk_;
   int64_t chunk_bytes_ = 0;
+  bool is_whole_ = true;  // No value of the chunk is unsent.
   std::optional<DataWriter> writer_;
   const std::vector<StoredFile>* stored_ = nullptr;  // Null until the first look-up.
   std::vector<StoredFile> own_;

@@ -10,9 +10,10 @@ inline constexpr const char* swept_at_key = "tidegate.swept_at";
 
 struct UpkeepOptions {
   Retention retention;
-  bool rewrites = false;  // The table is to have no delete files.
-  bool compacts = false;  // It is worth a look at its files, because rows have just been merged into them.
-  bool thorough = false;  // Does everything now, without waiting for thresholds.
+  bool rewrites = false;        // The table is to have no delete files.
+  bool compacts = false;        // It is worth a look at its files, because rows have just been merged into them.
+  bool thorough = false;        // Does everything now, without waiting for thresholds.
+  int64_t rows_superseded = 0;  // By the run that it follows.
   int threads = 1;
 };
 

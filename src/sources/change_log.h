@@ -62,14 +62,14 @@ class ChangeLog {
   virtual Result<LogRead> read(std::span<ChangeSink* const> sinks, const std::function<bool()>& enough) = 0;
 
   // Lets the server discard what lies before all of `committed`, which must be the positions of all tables that
-  // have one.
+  // have one. It is due after copies too, also those that failed.
   virtual Result<void> release(std::span<const Json> committed) = 0;
 
   // Closes the stream, if it is open, as is due before a long wait.
   virtual void rest() = 0;
 
-  // Stops the server sending the changes of any table but these, where that is ours to decide.
-  virtual Result<void> keep_only(std::span<const TableName> /*tables*/) { return {}; }
+  // Removes what the server keeps or sends for any table but these, where that is ours to decide. Returns warnings.
+  virtual Result<Names> keep_only(std::span<const TableName> /*tables*/) { return Names(); }
 
   virtual Result<LogHealth> health(std::span<const Json> positions) = 0;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -99,7 +100,8 @@ struct PlanRequest {
   bool rereads = false;  // Reads every row, though it goes on from `position`.
   Names backfill;        // Also reads every row that has a value in one of these columns.
   std::vector<FinishedTask> finished;
-  bool dry_run = false;  // No task will run, and nothing may be made in the source.
+  bool dry_run = false;                             // No task will run, and nothing may be made in the source.
+  std::function<void(const std::string&)> on_wait;  // May be null. Hears why planning may take minutes.
 };
 
 struct Task {

@@ -17,6 +17,9 @@ namespace {
 constexpr Micros longest_coast = one_minute;
 constexpr int64_t most_coasted_bytes = int64_t{1} << 20;
 
+// Each chunk of changes costs a pass over its table's keys, so the tables that commit at once share this much.
+constexpr int64_t all_chunks_bytes = int64_t{208} << 20;
+
 // A long backlog is committed in parts of about this size.
 int64_t most_spooled_bytes() { return parse_integer(environment("TIDEGATE_SPOOL_BYTES")).value_or(int64_t{1} << 30); }
 
@@ -86,7 +89,6 @@ Result<void> LogRun::prepare(Follower& follower, Plan plan) const {
   options.layout.columns = change.columns;
   options.evolution = change.evolution;
   options.threads = context_.executor.threads();
-  options.chunk_bytes *= 2;  // One writer has what two tasks would, and each chunk costs a pass over the keys.
   follower.next = Bookmark::of(follower.spec.source, plan);
   follower.next.dropped = change.evolution.dropped;
   if (change.rereads) follower.next.copy_cause = altered;
@@ -204,8 +206,17 @@ Result<void> LogRun::round(std::vector<Follower>& followers) {
     sinks.push_back(follower->spool.get());
   }
   const LogRead read = TG_TRY(log_.read(sinks, [&, most = most_spooled_bytes()] { return usage.bytes > most; }));
-  TG_TRY(for_each_behind(
-      [&](Follower& follower, size_t i) -> Result<void> { return commit(follower, TG_TRY(read.tables[i]), read); }));
+  const auto is_busy = [](const Follower* follower) { return follower->spool && !follower->spool->empty(); };
+  const int64_t at_once = std::clamp<int64_t>(std::ranges::count_if(behind, is_busy), 1, context_.executor.threads());
+  TG_TRY(for_each_behind([&](Follower& follower, size_t i) -> Result<void> {
+    follower.options.chunk_bytes = std::max(follower.options.chunk_bytes, all_chunks_bytes / at_once);
+    Result<TableRead> changes = read.tables[i];
+    if (!changes && changes.error().kind == ErrorKind::failed) {
+      changes.error().hint +=
+          ". The log stays as it is, so to get past this change, " + reload_hint(context_.pipeline(), follower.spec);
+    }
+    return commit(follower, TG_TRY(std::move(changes)), read);
+  }));
   for (Follower* follower : behind) {
     follower->spool.reset();
     const Result<std::optional<Bookmark>> reached = Bookmark::of(*follower->table);
@@ -261,7 +272,7 @@ Result<void> LogRun::release(const std::vector<TableReport>& reports) {
       }
       if (!committed_[spec.name].is_null()) positions.push_back(committed_[spec.name]);
     }
-    return positions.empty() ? Result<void>() : log_.release(positions);
+    return log_.release(positions);
   };
   return within("the source could not be told to discard its log", catching(release_all));
 }

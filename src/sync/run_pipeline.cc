@@ -61,7 +61,9 @@ Result<void> load_tables(const RunContext& context, const std::vector<PipelineTa
   const bool releases = log != nullptr && !context.options.dry_run;
   if (log != nullptr) streamed = log->catch_up(logged, reports, queried);
   const bool copies = std::ranges::any_of(queried, [](const LogRun::Copy& copy) { return is_logged(*copy.spec); });
-  if (log != nullptr && (copies || !streamed || !context.options.follows)) context.source.log()->rest();
+  // A stream that nobody answers keeps its server from shutting down.
+  const bool waits_long = context.options.interval.value_or(one_day) > 10 * one_second;
+  if (log != nullptr && (copies || !streamed || waits_long)) context.source.log()->rest();
   if (releases && streamed && !reports.empty()) streamed = log->release(reports);
 
   const size_t first = reports.size();
@@ -89,6 +91,7 @@ struct PipelineRunner::Kept {
   Target target;
   std::unique_ptr<Source> source;
   LogRun::Coasting coasting;
+  std::set<std::string> loaded;          // The `full` tables that have had their turn.
   std::map<std::string, Micros> due_at;  // Tables are left out until then.
   std::optional<Micros> recorded_at;
   std::string recorded_failures;
@@ -112,35 +115,35 @@ Result<void> PipelineRunner::run_tables(std::vector<PipelineTable> tables, const
     tables = TG_TRY(choose_tables(pipeline_, logged, options_.tables));
   }
   std::erase_if(logged, std::not_fn(is_logged));
-  std::erase_if(tables, [&](const PipelineTable& table) { return steady_now() < kept_->due_at[table.name]; });
+  std::erase_if(tables, [&](const PipelineTable& table) { return kept_->loaded.contains(table.name); });
+  left_some_out_ =
+      std::erase_if(tables, [&](const PipelineTable& table) { return steady_now() < kept_->due_at[table.name]; }) > 0;
   if (!logged.empty() && source.log() == nullptr) return no_change_log(logged[0]);
 
   LocalExecutor executor(options_.threads);
   const RunContext context{target, options_, source, executor, observer_};
   std::optional<LogRun> log;
   if (std::ranges::any_of(tables, is_logged)) {
-    log.emplace(context, logged, newcomers(logged, state_file), options_.follows ? &kept_->coasting : nullptr);
+    log.emplace(context, logged, newcomers(logged, state_file), options_.interval ? &kept_->coasting : nullptr);
   }
   std::vector<TableReport> reports;
   Result<void> loaded = load_tables(context, tables, log ? &*log : nullptr, reports);
   // Of the run as a whole, and so under its first table.
   const auto warn = [&](const std::string& text) {
     reports[0].record.warnings.push_back(text);
-    observer_.finished(pipeline_.name, {.warnings = {text}});
+    observer_.warn(pipeline_.name, text);
   };
-  if (loaded && log && connects && !options_.dry_run && interrupting_signal() == 0) {
+  const bool has_failures =
+      std::ranges::any_of(reports, [](const TableReport& report) { return report.record.error.has_value(); });
+  const bool tidies =
+      log ? connects || has_failures : connects && source.log() != nullptr && has_logged_table(state_file);
+  if (tidies && loaded && !reports.empty() && !options_.dry_run && interrupting_signal() == 0) {
     std::vector<TableName> names;
     for (const PipelineTable& table : logged) names.push_back(table.source.name);
-    const Result<void> trimmed = source.log()->keep_only(names);
-    if (!trimmed) warn(trimmed.error().message + "; " + trimmed.error().hint);
+    const Result<Names> tidied = source.log()->keep_only(names);
+    for (const std::string& text : tidied ? *tidied : Names{tidied.error().message + "; " + tidied.error().hint})
+      warn(text);
   }
-
-  if (logged.empty() && !reports.empty() && has_logged_table(state_file)) {
-    warn(
-        "the pipeline has no log_based table any more. A replication slot of its own keeps WAL until it is dropped: "
-        "see pg_replication_slots");
-  }
-
   if (std::ranges::any_of(reports, &TableReport::swept)) {
     const Result<int64_t> trimmed = target.log().trim();
     if (!trimmed) warn("old run records were left behind: " + trimmed.error().message);
@@ -152,7 +155,7 @@ Result<void> PipelineRunner::run_tables(std::vector<PipelineTable> tables, const
     // A table that keeps failing takes at most a tenth of the time.
     Micros& due_at = kept_->due_at[report.record.name];
     if (report.record.error && loaded) due_at = steady_now() + 10 * report.record.duration;
-    if (!report.record.error && report.record.method == name_of(Method::full)) due_at = INT64_MAX;
+    if (!report.record.error && report.record.method == name_of(Method::full)) kept_->loaded.insert(report.record.name);
     record.tables.push_back(std::move(report.record));
   }
   if (!reached.empty()) TG_TRY(write_state_file(target, reached, state_file));
@@ -162,7 +165,7 @@ Result<void> PipelineRunner::run_tables(std::vector<PipelineTable> tables, const
 bool PipelineRunner::is_worth_recording(const RunRecord& record) {
   if (options_.dry_run) return false;
   const bool has_news = std::ranges::any_of(record.tables, &TableRecord::changed);
-  if (options_.follows && record.outcome() == Outcome::interrupted) return has_news;
+  if (options_.interval && record.outcome() == Outcome::interrupted) return has_news;
   const bool is_due = !kept_->recorded_at || steady_now() - *kept_->recorded_at >= one_minute;
   if (!has_news && !is_due && failures_of(record) == kept_->recorded_failures) return false;
   kept_->recorded_at = steady_now();

@@ -9,14 +9,14 @@ namespace tidegate {
 
 struct RunOptions {
   bool full = false;
-  bool dry_run = false;  // Plans, and writes nothing at all.
-  bool follows = false;  // One run comes after another, every few seconds.
-  Names tables;          // None means all.
+  bool dry_run = false;            // Plans, and writes nothing at all.
+  std::optional<Micros> interval;  // Set if one run comes after another, this often.
+  Names tables;                    // None means all.
   int threads = 1;
 };
 
 // Runs a pipeline, once or again and again. From one run to the next it keeps its connections and its stream, and
-// only the first reloads `full` tables or does what `--full` asks. With `follows`, a run that is like the last one
+// only the first reloads `full` tables or does what `--full` asks. With an interval, a run that is like the last one
 // is recorded only once a minute.
 class PipelineRunner {
  public:
@@ -28,6 +28,9 @@ class PipelineRunner {
   // in the record. This fails only for wrong settings, before anything has been tried.
   Result<RunRecord> run();
 
+  // Whether the last run left out a table because that had just failed.
+  bool left_some_out() const { return left_some_out_; }
+
  private:
   struct Kept;
 
@@ -37,6 +40,7 @@ class PipelineRunner {
   const Pipeline& pipeline_;
   RunOptions options_;
   Observer& observer_;
+  bool left_some_out_ = false;
   std::unique_ptr<Kept> kept_;  // Null until the first run.
 };
 

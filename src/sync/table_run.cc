@@ -46,6 +46,7 @@ struct TableRun::Prepared {
 PlanRequest TableRun::first_request() const {
   PlanRequest request = request_for(spec_, context_.executor.threads());
   request.dry_run = context_.options.dry_run;
+  request.on_wait = [this](const std::string& why) { context_.observer.warn(title(), why); };
   return request;
 }
 

@@ -13,6 +13,7 @@ void keep_up_table(const RunContext& context, const PipelineTable& spec, Table& 
   const UpkeepOptions options{.retention = spec.keeping.retention,
                               .rewrites = spec.keeping.rewrites,
                               .compacts = record.changed && (!record.whole || table.layout().keeps_versions()),
+                              .rows_superseded = record.updated + record.deleted,
                               .threads = context.executor.threads()};
   UpkeepDone done;
   const Result<void> kept = keep_up(table, context.target.checkpoints(spec.name), options, done);

@@ -43,15 +43,19 @@ constexpr const char* generated_sql =
     "SELECT attname, attgenerated FROM pg_attribute WHERE attrelid = $1 AND attgenerated <> '' AND NOT attisdropped";
 
 constexpr const char* marks_sql = R"(
-  SELECT 'label ' || oid || '.' || left(md5(enumlabel), 8) FROM pg_enum WHERE enumtypid = ANY ($1::oid[])
+  SELECT 'label ' || oid || '.' || left(md5(enumlabel), 8), enumtypid, enumlabel::text FROM pg_enum WHERE enumtypid = ANY ($1::oid[])
   UNION ALL
-  SELECT 'timeline ' || left(pg_walfile_name(pg_current_wal_lsn()), 8) WHERE NOT pg_is_in_recovery()
+  SELECT 'timeline ' || left(pg_walfile_name(pg_current_wal_lsn()), 8), NULL, NULL WHERE NOT pg_is_in_recovery()
   ORDER BY 1)";
 
-// Whether a partition was made in the transaction that attached it, and the condition for its rows.
-constexpr const char* attachment_sql = R"(
-  SELECT t.xmin = i.xmin, i.xmin, coalesce(pg_get_partition_constraintdef(c.oid), 'true')
-  FROM pg_class c JOIN pg_type t ON t.oid = c.reltype JOIN pg_inherits i ON i.inhrelid = c.oid WHERE c.oid = $1)";
+// Whether a partition still has its first file, whether it was made as a partition, and the condition for its rows.
+// Attaching a table touches all its columns, so one that is as old as the system columns shows that it never was.
+constexpr const char* new_partition_sql = R"(
+  SELECT relfilenode IN (0, c.oid),
+         EXISTS (SELECT FROM pg_attribute a JOIN pg_attribute made ON made.attrelid = a.attrelid AND made.attnum = -1
+                 WHERE a.attrelid = c.oid AND a.attnum > 0 AND a.xmin = made.xmin AND a.cmin = made.cmin),
+         coalesce(pg_get_partition_constraintdef(c.oid), 'true')
+  FROM pg_class c WHERE c.oid = $1)";
 
 struct Part {
   std::string oid, name, kind, persistence, identity, file, columns_ever, attached_by;
@@ -125,9 +129,11 @@ Result<Names> identity_of(const TableSpec& spec, const std::vector<Part>& parts,
   if (root.identity == "d" && has_primary) return keys[0].columns;
   const auto chosen = std::ranges::find_if(keys, &Key::is_identity);
   if (root.identity == "i" && chosen != keys.end()) return chosen->columns;
-  return unfit(spec, "it has no replica identity, so publishing it would make every UPDATE and DELETE on it fail",
-               for_administrator(
-                   fmt::format("ALTER TABLE {} REPLICA IDENTITY {};", root.name, has_primary ? "DEFAULT" : "FULL")));
+  return unfit(
+      spec,
+      "it has no replica identity, and Postgres refuses every UPDATE and DELETE on such a table while it is published",
+      for_administrator(
+          fmt::format("ALTER TABLE {} REPLICA IDENTITY {};", root.name, has_primary ? "DEFAULT" : "FULL")));
 }
 
 bool holds_all(const Names& all, const Names& some) {
@@ -149,6 +155,7 @@ Result<LoggedTable> LoggedTable::inspect(Connection& connection, const PlanReque
                                          const Publication& publication) {
   const TableSpec& spec = request.table;
   PostgresTable table = TG_TRY(lock_and_describe(connection, spec));
+  std::string version = TG_TRY(table_version(connection, table));  // First, since partitions can come despite the lock.
   const std::vector<Part> parts = TG_TRY(read_parts(connection, spec, table));
   std::vector<Key> keys = TG_TRY(read_keys(connection, table));
   const Names identity = TG_TRY(identity_of(spec, parts, keys));
@@ -191,18 +198,19 @@ Result<LoggedTable> LoggedTable::inspect(Connection& connection, const PlanReque
     loaded.push_back(column.output.name);
     if (table.types[column.index].is_enum) enums.push_back(std::to_string(table.types[column.index].oid));
   }
-  TG_TRY(publication.check(table, loaded));
+  const std::optional<std::string> entry = TG_TRY(publication.entry_of(connection, table, loaded));
 
   LoggedTable logged{.table = std::move(table), .selection = std::move(selection), .warnings = std::move(warnings)};
   LogPosition& position = logged.position = {.columns_ever = std::stoi(parts[0].columns_ever)};
-  if (publication.members.contains(parts[0].oid)) {
-    position.marks.push_back("publication " + publication.members.at(parts[0].oid).mark);
-  }
-  for (const Row& row : TG_TRY(connection.query(marks_sql, {"{" + join(enums, ",") + "}"})))
+  logged.version = std::move(version);
+  logged.is_published = entry.has_value();
+  if (entry) position.marks.push_back("publication " + *entry);
+  for (const Row& row : TG_TRY(connection.query(marks_sql, {"{" + join(enums, ",") + "}"}))) {
     position.marks.push_back(*row[0]);
-  if (parts[0].kind == "p") logged.partitions.emplace();
+    if (row[1]) logged.labels[static_cast<uint32_t>(std::stoul(*row[1]))].insert(*row[2]);
+  }
   for (const Part& part : parts | std::views::drop(1)) {
-    logged.partitions->insert(static_cast<uint32_t>(std::stoul(part.oid)));
+    logged.partitions.insert(static_cast<uint32_t>(std::stoul(part.oid)));
     position.marks.push_back(fmt::format("partition {} {}.{}", part.oid, part.file, part.attached_by));
   }
   logged.files = parts[0].file;
@@ -230,11 +238,12 @@ Result<std::string> LoggedTable::unlogged_change(Connection& connection, const L
   }
   for (const std::string& mark : marks) {
     if (old_marks.contains(mark) || !mark.starts_with("partition")) continue;
-    const Row attached = TG_TRY(connection.one_row(attachment_sql, {std::string(split(mark, ' ')[1])}));
-    const std::string came_with_it = fmt::format("SELECT FROM {} WHERE ({}) AND xmin = '{}' LIMIT 1",
-                                                 table.relation.sql_name, *attached[2], *attached[1]);
-    if (attached[0] != "t" || !table.is_plain || !TG_TRY(connection.query(came_with_it)).empty()) {
-      return "a partition has been attached, whose rows are not in the log";
+    const Row found = TG_TRY(connection.one_row(new_partition_sql, {std::string(split(mark, ' ')[1])}));
+    if (found[0] != "t") return "a new partition has been emptied or rewritten";
+    if (found[1] == "t") continue;
+    if (!TG_TRY(connection.query(fmt::format("SELECT FROM {} WHERE {} LIMIT 1", table.relation.sql_name, *found[2])))
+             .empty()) {
+      return "a partition has been attached, whose rows may not be in the log";
     }
   }
 
@@ -265,11 +274,13 @@ DecodedTable LoggedTable::for_decoding(const Plan& plan, const Shape& shape, boo
   DecodedTable decoded{.oid = static_cast<uint32_t>(std::stoul(table.oid)), .partitions = partitions};
   for (const SelectedColumn& column : selection.columns()) {
     const BaseType& type = table.types[column.index];
-    decoded.columns.push_back({.output = column.output,
-                               .form = {type.delimiter, type.oid == inet_oid, checks_utf8},
-                               .type = type.declared_oid,
-                               .is_key = std::ranges::contains(plan.key, column.output.name),
-                               .is_new = !shape.types.contains(column.output.name)});
+    const bool is_label = type.is_enum && type.dimensions <= 1;
+    decoded.columns.push_back(
+        {.output = column.output,
+         .form = {type.delimiter, type.oid == inet_oid, checks_utf8, is_label ? labels[type.oid] : TextForm::Labels()},
+         .type = type.declared_oid,
+         .is_key = std::ranges::contains(plan.key, column.output.name),
+         .is_new = !shape.types.contains(column.output.name)});
   }
   for (const SourceColumn& column : table.relation.columns) decoded.unwanted.push_back(column.name);
   for (const auto& entry : shape.types) decoded.unwanted.push_back(entry.first);

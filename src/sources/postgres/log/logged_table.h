@@ -12,8 +12,11 @@ struct LoggedTable {
   Selection selection;   // Its types are not chosen yet.
   LogPosition position;  // With no place or slot.
   std::string files;     // Differs once it has been rewritten.
-  std::optional<std::set<uint32_t>> partitions;
+  std::set<uint32_t> partitions;
   Names warnings;
+  bool is_published = false;
+  std::string version;                          // See table_version.
+  std::map<uint32_t, TextForm::Labels> labels;  // By enum.
 
   // Locks the table as lock_and_describe does. It fails for one that cannot be mirrored, or whose own updates and
   // deletes would fail if it were published. The table need not be in `publication` yet.

@@ -11,7 +11,8 @@ namespace {
 constexpr const char* slot_sql = R"(
   SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END,
          slot_name, plugin, database = current_database(), active_pid, confirmed_flush_lsn, restart_lsn,
-         to_jsonb(s)->>'wal_status' = 'lost' OR to_jsonb(s)->>'invalidation_reason' IS NOT NULL
+         to_jsonb(s)->>'wal_status' = 'lost' OR to_jsonb(s)->>'invalidation_reason' IS NOT NULL,
+         current_setting('synchronous_standby_names') ~* '[*]|tidegate'
   FROM (SELECT) AS always LEFT JOIN pg_replication_slots s ON slot_name = '{}')";
 
 // Only what is on disk can be decoded, and a transaction with `synchronous_commit = off` may not be there yet.
@@ -23,16 +24,25 @@ constexpr const char* end_sql = R"(
                 WHERE proname = 'pg_logical_emit_message') THEN NULL
               ELSE pg_current_wal_flush_lsn() END)";
 
+constexpr const char* oldest_writer_sql = R"(
+  SELECT coalesce(' (pid ' || (SELECT pid FROM pg_locks WHERE locktype = 'transactionid' AND granted
+                               ORDER BY age(transactionid) DESC LIMIT 1) || ')', ''))";
+
 // The server waits for the transactions that are writing, since the log before the slot has parts of them.
-Result<Row> create_slot(Connection& replication, const std::string& name, std::string_view options) {
-  Result<Rows> made = replication.commands(fmt::format("CREATE_REPLICATION_SLOT \"{}\" {}", name, options));
-  if (made) return made->at(0);
-  Error& error = made.error();
-  if (error.kind == ErrorKind::conflict) {
-    return fail("a transaction has been writing for over ten minutes, and a copy can only begin after it",
-                "run again once it has ended: see pg_stat_activity.backend_xid and pg_prepared_xacts");
+Result<Row> create_slot(Connection& replication, const std::string& name, std::string_view options,
+                        const OnWait& on_wait) {
+  std::string writer;
+  for (const char* patience : {"3s", "10min"}) {
+    if (!writer.empty() && on_wait)
+      on_wait("its copy can begin only after " + writer + " has ended; waiting up to ten minutes");
+    TG_TRY(replication.script(fmt::format("SET lock_timeout = '{}'", patience)));
+    Result<Rows> made = replication.commands(fmt::format("CREATE_REPLICATION_SLOT \"{}\" {}", name, options));
+    if (made || made.error().kind != ErrorKind::conflict)
+      return TG_TRY(within("cannot make a replication slot", std::move(made))).at(0);
+    writer = "the server's oldest writing transaction" + *TG_TRY(replication.commands(oldest_writer_sql)).at(0).at(0);
   }
-  return std::unexpected(within("cannot make a replication slot", std::move(made)).error());
+  return fail(ErrorKind::unavailable, "its copy has waited ten minutes for " + writer,
+              "run again once that has ended: see pg_stat_activity and pg_prepared_xacts");
 }
 
 }  // namespace
@@ -41,6 +51,7 @@ Result<Slot> Slot::read(Connection& connection, const std::string& name) {
   const Row row = TG_TRY(connection.commands(fmt::format(slot_sql, name))).at(0);
   Slot slot{.name = name, .exists = row[1].has_value(), .is_invalid = row[7] == "t", .reader_pid = row[4].value_or("")};
   slot.log_end = TG_TRY(parse_lsn(*row[0]));
+  slot.awaits_any_standby = row[8] == "t";
   if (!slot.exists) return slot;
   if (row[2] != "pgoutput" || row[3] != "t") {
     return fail(ErrorKind::config,
@@ -93,19 +104,20 @@ Result<Lsn> mark_log_end(Pool& pool) {
   return parse_lsn(*end[0]);
 }
 
-Result<void> ensure_slot(Connection& replication, const std::string& name) {
+Result<void> ensure_slot(Connection& replication, const std::string& name, const OnWait& on_wait) {
   const Slot slot = TG_TRY(Slot::read(replication, name));
   if (slot.exists && !slot.is_invalid) return {};
   if (slot.exists) TG_TRY(replication.script(fmt::format("DROP_REPLICATION_SLOT \"{}\"", name)));
-  const Result<Row> made = create_slot(replication, name, "LOGICAL pgoutput NOEXPORT_SNAPSHOT");
+  const Result<Row> made = create_slot(replication, name, "LOGICAL pgoutput NOEXPORT_SNAPSHOT", on_wait);
   // Another run may have made it at the same moment.
   if (made || TG_TRY(Slot::read(replication, name)).exists) return {};
   return std::unexpected(made.error());
 }
 
-Result<std::pair<Pool::Transaction, Lsn>> begin_at_log_place(Connection& replication, Pool& pool) {
+Result<std::pair<Pool::Transaction, Lsn>> begin_at_log_place(Connection& replication, Pool& pool,
+                                                             const OnWait& on_wait) {
   const std::string name = "tidegate_copy_" + to_hex(random_bytes(6));
-  const Row made = TG_TRY(create_slot(replication, name, "TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT"));
+  const Row made = TG_TRY(create_slot(replication, name, "TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT", on_wait));
   Pool::Transaction transaction = TG_TRY(pool.begin(Pool::Isolation::repeatable_read));
   TG_TRY(transaction->script("SET TRANSACTION SNAPSHOT " + enclose(*made.at(2), '\'')));
   TG_TRY(replication.script("DROP_REPLICATION_SLOT " + name));

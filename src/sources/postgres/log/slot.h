@@ -14,6 +14,7 @@ struct Slot {
   Lsn confirmed = 0;        // No transaction that committed before this can be had.
   Lsn kept_from = 0;
   Lsn log_end = 0;
+  bool awaits_any_standby = false;  // Commits would wait for a stream of ours once that had confirmed anything.
 
   // Fails for a slot of that name that is of another kind or database.
   static Result<Slot> read(Connection& connection, const std::string& name);
@@ -28,10 +29,15 @@ Result<void> check_wal_level(Connection& connection);
 // A place in the log after every transaction that has committed, and up to which it can be read at once.
 Result<Lsn> mark_log_end(Pool& pool);
 
-// Makes the slot, or makes it anew if it is invalid. `replication` is a replication session.
-Result<void> ensure_slot(Connection& replication, const std::string& name);
+// These two wait for the transactions that are writing, and tell `on_wait` of that. `replication` is a replication
+// session. Having waited in vain is ErrorKind::unavailable.
+using OnWait = std::function<void(const std::string&)>;
+
+// Makes the slot, or makes it anew if it is invalid.
+Result<void> ensure_slot(Connection& replication, const std::string& name, const OnWait& on_wait);
 
 // Begins a transaction that sees just the transactions that committed before the place returned with it.
-Result<std::pair<Pool::Transaction, Lsn>> begin_at_log_place(Connection& replication, Pool& pool);
+Result<std::pair<Pool::Transaction, Lsn>> begin_at_log_place(Connection& replication, Pool& pool,
+                                                             const OnWait& on_wait);
 
 }  // namespace tidegate::postgres

@@ -24,7 +24,6 @@ Result<void> StreamDecoder::for_each_wanting(uint32_t oid, const Step& step) {
 Result<void> StreamDecoder::take(const pgoutput::Message& message, int64_t bytes) {
   if (in_transaction() == (message.tag == Tag::begin)) return pgoutput::broken_stream();
   if (message.tag == Tag::type || message.tag == Tag::origin) return {};
-  const std::optional<uint32_t> described = std::exchange(last_described_, std::nullopt);
   if (message.tag == Tag::begin || message.tag == Tag::commit) {
     commit_ = message.tag == Tag::begin ? std::optional(message.lsn) : std::nullopt;
     return {};
@@ -35,11 +34,18 @@ Result<void> StreamDecoder::take(const pgoutput::Message& message, int64_t bytes
     relations_[oid] = message.relation;
     last_described_ = oid;
     for (auto [at, end] = by_oid_.equal_range(oid); at != end; ++at) at->second->decoder.unbind();
-    if (!described) return {};
-    // Before the first change to a partition, its root is described and then it.
-    return for_each_wanting(*described, [&](const TableDecoder& root) {
-      return root.table().partitions ? root.check_partition(oid, message.relation) : Result<void>();
-    });
+    return {};
+  }
+
+  // Before the first change to a partition, its root is described and then it.
+  const std::optional<uint32_t> leaf = std::exchange(last_described_, std::nullopt);
+  if (leaf && message.tag != Tag::truncate && leaf != message.tables[0]) {
+    TG_TRY(for_each_wanting(message.tables[0], [&](const TableDecoder& root) {
+      return root.check_partition(*leaf, relations_.at(*leaf));
+    }));
+    TG_TRY(for_each_wanting(*leaf, [](const TableDecoder&) -> Result<void> {
+      return fail(ErrorKind::unlogged, "it has been a partition, whose changes were sent as its root's");
+    }));
   }
 
   for (const uint32_t oid : message.tables) {

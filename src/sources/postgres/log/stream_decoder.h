@@ -41,7 +41,7 @@ class StreamDecoder {
   std::vector<std::unique_ptr<Entry>> entries_;
   std::multimap<uint32_t, Entry*> by_oid_;
   std::optional<Lsn> commit_;               // Of the open transaction.
-  std::optional<uint32_t> last_described_;  // If nothing has come since.
+  std::optional<uint32_t> last_described_;  // If no change has come since.
 };
 
 }  // namespace tidegate::postgres

@@ -35,7 +35,7 @@ Result<void> TableDecoder::check_identity(const pgoutput::Relation& relation) co
 }
 
 Result<void> TableDecoder::check_partition(uint32_t oid, const pgoutput::Relation& partition) const {
-  if (!table_.partitions->contains(oid) && !table_.will_be_copied)
+  if (!table_.partitions.contains(oid) && !table_.will_be_copied)
     return unlogged("a partition has come and gone since the last run");
   return check_identity(partition);
 }
@@ -75,6 +75,7 @@ Result<void> TableDecoder::append_row(const Row& row, const Row& old_row, bool k
     }
     if (value.kind == Kind::text) [[likely]] {
       if (const Misfit misfit = append_text(column.output, column.form, builder, value.text)) [[unlikely]] {
+        if (misfit == unknown_label.data()) return unlogged("a label of an enum has been renamed");
         return refuse_value(column.output, name_row(row), std::string(value.text), misfit);
       }
     } else if (column.is_key || (value.kind == Kind::unsent && !has_key_)) {

@@ -23,7 +23,7 @@ struct DecodedTable {
   Lsn from = 0;
   std::vector<Column> columns;
   Names unwanted;  // Columns that changes may have too: the excluded, and those that have just been dropped.
-  std::optional<std::set<uint32_t>> partitions;
+  std::set<uint32_t> partitions;
   bool strict = false;
   bool will_be_copied = false;  // So a type may have been another, and a partition may have gone.
 };

@@ -104,6 +104,7 @@ Misfit append_scalar(const Output& output, const TextForm& form, ColumnBuilder& 
     case Id::BINARY:
     case Id::FIXED_SIZE_BINARY: return append_hex(column, text);
     case Id::STRING:
+      if (!form.labels.empty() && !form.labels.contains(text)) return unknown_label.data();
       if (form.checks_utf8 && !is_utf8(text)) return "is not UTF-8";
       column.append_bytes(text);
       return nullptr;

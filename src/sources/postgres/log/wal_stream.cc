@@ -19,7 +19,7 @@ constexpr Micros longest_silence = 5 * one_minute;
 // be patient; and yet it must notice when this machine is gone, or the slot would stay taken.
 constexpr const char* settings_sql =
     "SET DateStyle = ISO; SET IntervalStyle = postgres; SET extra_float_digits = 3; SET bytea_output = hex;"
-    "SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET lock_timeout = '10min';"
+    "SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0;"
     "SET wal_sender_timeout = '5min'";
 
 Lsn place_in(std::string_view keepalive) {
@@ -62,6 +62,12 @@ Result<void> WalStream::send_status(Lsn confirmed, bool wants_reply) {
   status += static_cast<char>(wants_reply);
   spoke_at_ = steady_now();
   return connection_->send_copy_data(status);
+}
+
+// A stream whose last word is a confirmation counts as a standby that commits may have to wait for.
+Result<void> WalStream::confirm(Lsn place) {
+  TG_TRY(send_status(place, false));
+  return send_status(0, false);
 }
 
 // A server that finds nothing for us says how far it has come only when it is asked.

@@ -24,7 +24,7 @@ class WalStream {
   Result<void> read(StreamDecoder& decoder, Lsn end, const std::function<bool()>& enough);
 
   // Lets the server discard what lies before `place`.
-  Result<void> confirm(Lsn place) { return send_status(place, false); }
+  Result<void> confirm(Lsn place);
 
  private:
   WalStream(std::unique_ptr<Connection> connection, Lsn from) : connection_(std::move(connection)), reached_(from) {}
