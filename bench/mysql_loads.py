@@ -73,20 +73,25 @@ def measure_mysql_log(bench: Bench, rows: int) -> None:
         ]
         project.start_afresh(replication_method="log_based")
         project.run()
-        floors, bare, runs = [], [], []
+        floors, undecoded, bare, runs = [], [], [], []
         for day in range(bench.repeats):
             file, offset = shop.server.log_end()
             churn(shop, rows, day)
             settle(shop)
-            floors.append(measure(BIN / "mysqlbinlog", *client, f"--start-position={offset}", file, env=CREDENTIALS))
+            mysqlbinlog = [str(BIN / "mysqlbinlog"), *client, f"--start-position={offset}", file]
+            floors.append(measure(*mysqlbinlog, "--verbose", "--base64-output=DECODE-ROWS", env=CREDENTIALS))
+            undecoded.append(measure(*mysqlbinlog, env=CREDENTIALS))
             bare.append(measure(bench.bin / "mysql_floor", port, "log", file, str(offset), env=CREDENTIALS))
             runs.append(project.run())
             require(runs[-1].result("rows_read") == CHANGES, "changes are missing")
         project.verify()
         floor, run = median_seconds(floors), median_seconds(runs)
-        details = f"{run:.2f} s, {floor:.2f} s; a bare client takes {median_seconds(bare):.2f} s"
-        details += f"; all runs: {all_seconds(runs)}"
-        bench.report(f"{CHANGES:,} MySQL changes applied / mysqlbinlog", run / floor, 2, details)
+        name = f"{CHANGES:,} MySQL changes applied"
+        details = f"{run:.2f} s, {floor:.2f} s; all runs: {all_seconds(runs)}"
+        bench.report(f"{name} / mysqlbinlog decoding them", run / floor, 2, details)
+        floor = median_seconds(undecoded)
+        details = f"{floor:.2f} s; a bare client takes {median_seconds(bare):.2f} s"
+        bench.report(f"{name} / mysqlbinlog passing them on undecoded", run / floor, 2, details)
 
         count = min(5 * CHANGES, rows // 2)
         shop.sql(f"UPDATE orders SET amount = amount + 1 WHERE id % 2 = 0 AND id <= {2 * count}")

@@ -31,7 +31,8 @@ class KeyIndex {
   void probe(const Columns& others, const std::function<void(uint32_t, uint32_t)>& found) const;
 
  private:
-  size_t slot_for(const Columns& others, int64_t row, uint64_t hash) const;
+  size_t first_slot(uint64_t hash) const { return hash & (slots_.size() - 1); }
+  size_t slot_for(const Columns& others, int64_t row, uint64_t hash, bool is_exact) const;
 
   Columns key_;
   std::vector<uint64_t> hashes_;

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <numeric>
 
@@ -82,6 +83,20 @@ bool any_between(const std::vector<T>& sorted, const std::optional<T>& lower, co
   return first != sorted.end() && (!upper || *first <= *upper);
 }
 
+// Sorts `values` by counting, for which it drops so many of their last bits that under two million can differ.
+int sort_roughly(std::vector<int64_t>& values) {
+  const auto [least, greatest] = std::ranges::minmax(values);
+  const int shift = std::max(std::bit_width(static_cast<uint64_t>(greatest) - static_cast<uint64_t>(least)) - 20, 0);
+  const int64_t base = least >> shift;
+  std::vector<bool> is_present((greatest >> shift) - base + 1);
+  for (const int64_t value : values) is_present[(value >> shift) - base] = true;
+  values.clear();
+  for (int64_t i = 0; i < std::ssize(is_present); ++i) {
+    if (is_present[i]) values.push_back(base + i);
+  }
+  return shift;
+}
+
 }  // namespace
 
 void hash_into(const arrow::ArrayData& column, std::span<uint64_t> hashes) {
@@ -123,13 +138,21 @@ ValueSet::ValueSet(const arrow::ArrayData& column) : has_null_(column.GetNullCou
       texts_.push_back(bytes_at(column, row));
     }
   }
-  std::ranges::sort(integers_);
+  constexpr size_t most_sorted_exactly = 50'000;
+  if (integers_.size() > most_sorted_exactly) {
+    shift_ = sort_roughly(integers_);
+  } else {
+    std::ranges::sort(integers_);
+  }
   std::ranges::sort(texts_);
 }
 
 bool ValueSet::may_meet(const Bounds& bounds) const {
   if (!ordered_ || (has_null_ && bounds.may_have_null)) return true;
-  if (!integers_.empty()) return any_between(integers_, decode_integer(bounds.lower), decode_integer(bounds.upper));
+  const auto rough = [&](const std::optional<std::string>& bound) {
+    return decode_integer(bound).transform([&](int64_t value) { return value >> shift_; });
+  };
+  if (!integers_.empty()) return any_between(integers_, rough(bounds.lower), rough(bounds.upper));
   // Some engines order uuids as signed numbers, which can leave their bounds the wrong way round.
   if (bounds.lower && bounds.upper && *bounds.lower > *bounds.upper) return true;
   return any_between<std::string_view>(texts_, bounds.lower, bounds.upper);

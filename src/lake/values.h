@@ -19,7 +19,8 @@ class RecordBatch;
 // NULL is the same as NULL, NaN as NaN, and 0.0 is not -0.0.
 namespace tidegate {
 
-// Folds each value of `column` into the hash of its row.
+// Folds each value of `column` into the hash of its row. From equal hashes, different values of four or eight bytes
+// always give different ones.
 void hash_into(const arrow::ArrayData& column, std::span<uint64_t> hashes);
 
 // Both columns must have one type.
@@ -47,6 +48,7 @@ class ValueSet {
  private:
   bool ordered_ = true;  // False for a type whose bounds we do not compare.
   bool has_null_ = false;
+  int shift_ = 0;  // How many bits `integers_` have lost, because there were too many to sort.
   std::vector<int64_t> integers_;
   std::vector<std::string_view> texts_;
 };
