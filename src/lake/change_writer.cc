@@ -2,12 +2,15 @@
 
 #include <arrow/array.h>
 #include <arrow/array/builder_binary.h>
+#include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
 #include <arrow/util/byte_size.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "base/arrow_result.h"
 #include "base/interrupt.h"
@@ -16,6 +19,8 @@
 
 namespace tidegate {
 namespace {
+
+constexpr size_t least_rows_to_split = 500'000;
 
 Result<Changes> join_changes(std::vector<Changes> parts) {
   Changes all;
@@ -56,7 +61,12 @@ Result<void> ChangeWriter::take(Changes changes) {
   chunk_.push_back(std::move(changes));
   // A mirror's whole rows go to their file from where they are. Others are copied on the way, so fewer are held.
   const bool is_copied = !is_whole_ || with_history_ || load_.key_.empty();
-  return chunk_bytes_ >= load_.options_.chunk_bytes / (is_copied ? 4 : 1) ? flush() : Result<void>();
+  if (chunk_bytes_ < load_.options_.chunk_bytes / (is_copied ? 4 : 1)) return {};
+  TG_TRY(flush());
+  // The next chunk has other threads, which would not use what these have freed.
+  arrow::default_memory_pool()->ReleaseUnused();
+  ::malloc_trim(0);
+  return {};
 }
 
 Result<void> ChangeWriter::flush() {
@@ -92,8 +102,16 @@ Result<void> ChangeWriter::mirror_keyed(const Changes& changes, const std::vecto
   // A log never inserts a key that it has left in place, so a run of inserts can go on in one file.
   if (!only_new_keys) TG_TRY(close_files());
   std::vector<Match> matches;
-  TG_TRY(parallel_for(whole.empty() ? 1 : 2, load_.options_.threads, [&](size_t job) -> Result<void> {
-    if (job == 1) return write_some(whole, remaining);
+  // Encoding is the longest of these jobs, so many rows go to two files at once.
+  const size_t lanes = whole.empty()                                                           ? 0
+                       : remaining.size() >= least_rows_to_split && load_.options_.threads > 1 ? 2
+                                                                                               : 1;
+  TG_TRY(parallel_for(1 + lanes, load_.options_.threads > 1 ? 3 : 1, [&](size_t job) -> Result<void> {
+    if (job < lanes) {
+      const size_t share = (remaining.size() + lanes - 1) / lanes;
+      const auto rest = std::span(remaining).subspan(job * share);
+      return write_some(whole, rest.first(std::min(share, rest.size())), job);
+    }
     matches = TG_TRY(find(*changes.rows, index, load_.key_, !only_new_keys));
     return {};
   }));
@@ -248,35 +266,41 @@ RowPlace ChangeWriter::place_of(const Match* match) const {
   return {&load_.unpublished_, &own_[match->file - stored_->size()].data, match->position};
 }
 
-Result<void> ChangeWriter::write(const Batch& rows) {
+Result<void> ChangeWriter::write(const Batch& rows, size_t lane) {
   if (rows->num_rows() == 0) return {};
-  if (!writer_) writer_.emplace(load_.new_writer());
+  std::optional<DataWriter>& writer = writers_.at(lane);
+  if (!writer) writer.emplace(load_.new_writer());
   // In slices, since a file's encodings are chosen and its row groups are ended between two batches.
   constexpr int64_t slice_rows = 16384;
   const Batch numbered = arrow::RecordBatch::Make(load_.stored_, rows->num_rows(), rows->columns());
   for (int64_t first = 0; first < rows->num_rows(); first += slice_rows) {
-    TG_TRY(writer_->write(numbered->Slice(first, slice_rows)));
+    TG_TRY(writer->write(numbered->Slice(first, slice_rows)));
   }
   return {};
 }
 
 // `chosen` numbers the rows of all the batches, and rises.
-Result<void> ChangeWriter::write_some(const std::vector<Batch>& batches, const std::vector<uint32_t>& chosen) {
+Result<void> ChangeWriter::write_some(const std::vector<Batch>& batches, std::span<const uint32_t> chosen,
+                                      size_t lane) {
   auto next = chosen.begin();
   uint32_t first = 0;
   for (const Batch& rows : batches) {
     std::vector<uint32_t> here;
     for (; next != chosen.end() && *next < first + rows->num_rows(); ++next) here.push_back(*next - first);
-    TG_TRY(write(TG_TRY(take_rows(rows, here))));
+    if (!here.empty()) TG_TRY(write(TG_TRY(take_rows(rows, here)), lane));
     first += static_cast<uint32_t>(rows->num_rows());
   }
   return {};
 }
 
 Result<void> ChangeWriter::close_files() {
-  if (!writer_) return {};
-  for (iceberg::DataFile& file : TG_TRY(writer_->finish())) own_.push_back({.data = std::move(file)});
-  writer_.reset();
+  std::array<std::vector<iceberg::DataFile>, 2> files;
+  TG_TRY(parallel_for(writers_[1] ? 2 : 1, load_.options_.threads, [&](size_t lane) -> Result<void> {
+    if (writers_.at(lane)) files.at(lane) = TG_TRY(writers_.at(lane)->finish());
+    writers_.at(lane).reset();
+    return {};
+  }));
+  for (iceberg::DataFile& file : std::views::join(files)) own_.push_back({.data = std::move(file)});
   return {};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "lake/load.h"
@@ -36,16 +37,16 @@ class ChangeWriter final : public ChangeSink {
                                   bool among_own);
   Result<void> close_files();
   RowPlace place_of(const Match* match) const;
-  Result<void> write(const Batch& rows);
-  Result<void> write_some(const std::vector<Batch>& batches, const std::vector<uint32_t>& chosen);
+  Result<void> write(const Batch& rows, size_t lane = 0);
+  Result<void> write_some(const std::vector<Batch>& batches, std::span<const uint32_t> chosen, size_t lane);
 
   Load& load_;
   bool with_history_;
   std::vector<Changes> chunk_;
   int64_t chunk_bytes_ = 0;
-  bool is_whole_ = true;  // No value of the chunk is unsent.
-  std::optional<DataWriter> writer_;
-  const std::vector<StoredFile>* stored_ = nullptr;  // Null until the first look-up.
+  bool is_whole_ = true;                              // No value of the chunk is unsent.
+  std::array<std::optional<DataWriter>, 2> writers_;  // By lane.
+  const std::vector<StoredFile>* stored_ = nullptr;   // Null until the first look-up.
   std::vector<StoredFile> own_;
   Staged::ByFile gone_;
   Staged staged_;

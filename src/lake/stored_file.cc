@@ -94,9 +94,13 @@ Result<void> scan_file(const iceberg::TableFolder& folder, const DataFile& data,
 
 Result<DataFile> write_deletes(iceberg::NewFiles& files, const DataFile& data, const Positions& positions) {
   constexpr int64_t batch_rows = 8192;
-  const Schema schema = delete_schema();
+  // As a dictionary, the one path is not hashed and compared again for each row.
+  const Type one_path = arrow::dictionary(arrow::int32(), arrow::utf8());
+  const Schema schema = arrow::schema({delete_schema()->field(0)->WithType(one_path), delete_schema()->field(1)});
   const int64_t most = std::min(batch_rows, static_cast<int64_t>(positions.cardinality()));
-  const auto paths = TG_TRY(checked(arrow::MakeArrayFromScalar(arrow::StringScalar(data.uri), most)));
+  const auto path_value = TG_TRY(checked(arrow::MakeArrayFromScalar(arrow::StringScalar(data.uri), 1)));
+  const auto zeros = TG_TRY(checked(arrow::MakeArrayFromScalar(arrow::Int32Scalar(0), most)));
+  const auto paths = std::make_shared<arrow::DictionaryArray>(one_path, zeros, path_value);
   FileWriter writer(files, schema, "-deletes.parquet", INT64_MAX);
   for (auto next = positions.begin(); next != positions.end();) {
     std::vector<int64_t> some;

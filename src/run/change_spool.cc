@@ -60,6 +60,7 @@ Result<void> ChangeSpool::apply(Table& table, Load::Options options, const Json&
   const bool empties = options.layout.mode == WriteMode::merge && last_truncate != entries_.end();
   if (empties) entries_.erase(entries_.begin(), last_truncate + 1);
   options.scope = empties ? Scope::whole : Scope::changes;
+  if (spill_) options.chunk_bytes /= 2;  // The first chunk is the memory that we hold, but the next would come on top.
 
   return with_load(table, std::move(options), record, [&](Load& load) -> Result<void> {
     ChangeWriter writer(load);

@@ -7,7 +7,7 @@
 
 #include "base/interrupt.h"
 #include "sources/mysql/log_decoder.h"
-#include "sources/mysql/server_log.h"
+#include "sources/mysql/read_ahead.h"
 
 namespace tidegate::mysql {
 namespace {
@@ -214,10 +214,10 @@ class Binlog final : public ChangeLog {
     const bool may_stop = std::ranges::none_of(followers, &Follower::goes_by_gtid);
     const LogPoint& start = point_of(*first);
     LogDecoder decoder(start, log_.settings.folds_case, followers);
-    LogStream events = TG_TRY(LogStream::open(pool_.address(), start));
+    std::optional<ReadAhead> events(TG_TRY(LogStream::open(pool_.address(), start)));
     Micros pause = 1000;
     for (bool has_moved = false; decoder.point() < end || !decoder.file_time();) {
-      const std::string_view event = TG_TRY(events.next());
+      const auto [event, is_verified] = TG_TRY(events->next());
       if (event.empty()) {
         // The server sends only the transactions that it has synced, and ends the stream too when it shuts down.
         if (pause > 10 * one_second) return damaged_event("an end before " + printable(end.text()));
@@ -226,7 +226,7 @@ class Binlog final : public ChangeLog {
           return fail(ErrorKind::unavailable, "the server stopped sending its binary log inside a transaction",
                       "nothing was lost: run again");
         }
-        events = TG_TRY(LogStream::open(pool_.address(), decoder.point()));
+        events.emplace(TG_TRY(LogStream::open(pool_.address(), decoder.point())));
         decoder.restart();
         continue;
       }
@@ -237,7 +237,7 @@ class Binlog final : public ChangeLog {
         has_moved = decoder.point() >= start;
       }
       read.bytes_passed += std::ssize(event);
-      if (const Result<void> taken = decoder.take(event); !taken) {
+      if (const Result<void> taken = decoder.take(event, is_verified); !taken) {
         return within("after " + printable(decoder.point().text()),
                       Result<std::optional<LogPosition>>(std::unexpect, taken.error()));
       }

@@ -8,6 +8,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -112,6 +113,7 @@ Result<Session> Connection::open(const Address& address) {
   Session connection(new Connection(unready == 0 ? mysql_init(nullptr) : nullptr));
   if (connection->handle_ == nullptr) return fail("the MySQL client library did not start", "check the free memory");
   TG_TRY(connection->connect(address));
+  connection->socket_ = ::fcntl(mysql_get_socket(connection->handle_), F_DUPFD_CLOEXEC, 0);
   TG_TRY(connection->set_up());
   return connection;
 }
@@ -169,7 +171,10 @@ Result<void> Connection::set_up() {
   return {};
 }
 
-Connection::~Connection() { mysql_close(handle_); }
+Connection::~Connection() {
+  mysql_close(handle_);
+  if (socket_ >= 0) ::close(socket_);
+}
 
 int Connection::server_version() const { return static_cast<int>(mysql_get_server_version(handle_)); }
 
@@ -253,6 +258,8 @@ Result<std::string_view> Connection::packet() {
   }
   return std::string_view(reinterpret_cast<const char*>(handle_->net.read_pos), size);
 }
+
+void Connection::hang_up() const { ::shutdown(socket_, SHUT_RDWR); }
 
 Result<Session> Pool::borrow() {
   Session session;

@@ -50,6 +50,9 @@ class Connection {
   Result<void> send(Command command, std::string_view body);
   Result<std::string_view> packet();
 
+  // Ends another thread's wait for a packet, and the session with it.
+  void hang_up() const;
+
  private:
   explicit Connection(st_mysql* handle) : handle_(handle) {}
 
@@ -58,6 +61,7 @@ class Connection {
   std::unexpected<Error> failure() const;
 
   st_mysql* handle_;
+  int socket_ = -1;  // A descriptor of our own, since the library closes its one when it meets an error.
   bool is_mariadb_ = false;
   std::string account_;
 };

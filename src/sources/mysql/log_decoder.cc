@@ -15,12 +15,6 @@ constexpr size_t table_id_size = 6;
 constexpr size_t most_savepoints = 100'000;
 constexpr size_t most_mapped_tables = 4096;
 
-bool has_sound_checksum(std::string_view event) {
-  if (event.size() < EventHeader::length + checksum_size) return false;
-  const size_t size = event.size() - checksum_size;
-  return crc32_z(0, reinterpret_cast<const Bytef*>(event.data()), size) == little_endian(event.substr(size));
-}
-
 std::string uuid_text(std::string_view bytes) {
   std::string text = to_hex(bytes);
   text.resize(32, '0');
@@ -64,6 +58,12 @@ uint64_t sql_mode_in(Bytes settings) {
 
 }  // namespace
 
+bool has_sound_checksum(std::string_view event) {
+  if (event.size() < EventHeader::length + checksum_size) return false;
+  const size_t size = event.size() - checksum_size;
+  return crc32_z(0, reinterpret_cast<const Bytef*>(event.data()), size) == little_endian(event.substr(size));
+}
+
 LogDecoder::LogDecoder(LogPoint start, bool folds_case, std::vector<Follower*> followers)
     : point_(std::move(start)), folds_case_(folds_case), all_(std::move(followers)), waiting_(all_) {
   for (Follower* follower : all_) by_name_.emplace(lower(follower->name().table), follower);
@@ -75,14 +75,14 @@ bool LogDecoder::begins_transaction(std::string_view event) {
          type == EventType::mariadb_gtid;
 }
 
-Result<void> LogDecoder::take(std::string_view event) {
+Result<void> LogDecoder::take(std::string_view event, bool is_verified) {
   const auto header = EventHeader::of(event);
   if (!header || header->size != event.size()) return damaged_event("an event that is not of the size that it gives");
   std::string_view body = event.substr(EventHeader::length);
   if (header->type == EventType::format) {
     TG_TRY(take_format(*header, event));
   } else if (has_checksums_) {
-    if (!has_sound_checksum(event)) return damaged_event("an event that does not match its checksum");
+    if (!is_verified && !has_sound_checksum(event)) return damaged_event("an event that does not match its checksum");
     body.remove_suffix(checksum_size);
   }
 

@@ -8,6 +8,8 @@
 
 namespace tidegate::mysql {
 
+bool has_sound_checksum(std::string_view event);
+
 // Takes the events of a binary log, and gives each follower what concerns its table. It does no I/O.
 class LogDecoder {
  public:
@@ -18,7 +20,7 @@ class LogDecoder {
   static bool begins_transaction(std::string_view event);
 
   // A failure that concerns one table is its follower's. After any other the decoder must not be used again.
-  Result<void> take(std::string_view event);
+  Result<void> take(std::string_view event, bool is_verified = false);  // By has_sound_checksum.
 
   // False if rows or table maps have come that nothing has committed yet.
   bool is_between_transactions() const { return settled_ == rows_events_ && mapped_ids_.empty() && !is_xa_; }

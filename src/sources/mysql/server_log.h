@@ -59,6 +59,7 @@ class LogStream {
 
   // An event lasts until the next call. Empty once the server has sent all that it has.
   Result<std::string_view> next();
+  void hang_up() { session_->hang_up(); }
 
  private:
   explicit LogStream(Session session) : session_(std::move(session)) {}
