@@ -224,6 +224,18 @@ def test_a_stale_list_of_transactions_is_not_believed(project, my):
     project.table().check([(1,), (2,)])
 
 
+def test_an_emoji_in_a_running_statement_does_not_fail_a_cursor(project, my):
+    my.sql("CREATE TABLE t (id serial); INSERT INTO t VALUES (1); CREATE TABLE other (n int)")
+    project.pipeline(my, incremental("t", "id"))
+    session = my.session()
+    session.sql("BEGIN; INSERT INTO other VALUES (1)")
+    slow = threading.Thread(target=session.sql, args=["SELECT SLEEP(1), '🌊'"])
+    slow.start()
+    project.run()
+    slow.join()
+    project.table().check([(1,)])
+
+
 def test_without_process_the_run_says_what_it_cannot_see(project, my):
     my.sql(SMALL)
     my.server.add_user("limited", "SELECT")

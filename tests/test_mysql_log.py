@@ -187,6 +187,38 @@ def test_statements_that_change_rows_unseen_have_the_table_copied_again(project,
     assert is_idle(project)
 
 
+def test_a_key_that_is_not_enforced_for_a_while_has_the_table_copied_again(project, my):
+    start(project, my, "CREATE TABLE t (k int NOT NULL, n int, UNIQUE uq (k)); INSERT INTO t VALUES (1, 1), (2, 2)")
+    follow(project, my, "DROP INDEX uq ON t; UPDATE t SET k = k + 1; CREATE UNIQUE INDEX uq ON t (k)", copies=True)
+    follow(project, my, "ALTER TABLE t ADD PRIMARY KEY (k), DROP INDEX uq", copies=True)
+    follow(
+        project, my, "DROP INDEX `PRIMARY` ON t; UPDATE t SET k = k + 1; CREATE UNIQUE INDEX uq ON t (k)", copies=True
+    )
+
+
+def test_a_column_that_is_added_and_then_altered_is_never_misread(project, my):
+    start(project, my)
+    follow(
+        project,
+        my,
+        "ALTER TABLE t ADD c varchar(9) CHARACTER SET latin1; UPDATE t SET c = 'é'",
+        "ALTER TABLE t MODIFY c varchar(9) CHARACTER SET utf8mb4",
+        copies=True,
+    )
+    follow(project, my, "ALTER TABLE t ADD d int, ALTER n SET DEFAULT 7", copies=True)
+    project.pipeline(my, log_based("t", write_mode="append"))
+    project.run("--full")
+    my.sql("ALTER TABLE t ADD e enum('new', 'paid'); UPDATE t SET e = 'paid'")
+    my.sql("ALTER TABLE t MODIFY e enum('new', 'cancelled', 'paid')")
+    project.run()
+    assert set(project.table().arrow()["e"].to_pylist()) == {None, "paid"}
+
+
+def test_a_replace_that_is_logged_in_part_resets_the_other_columns(project, my):
+    start(project, my)
+    follow(project, my, "SET binlog_row_image = MINIMAL; REPLACE INTO t (id, n) VALUES (1, 5)", copies=my.is_mariadb)
+
+
 def test_a_column_that_was_left_out_is_copied_when_it_is_wanted(project, my):
     start(project, my, columns={"v": {"exclude": True}})
     project.pipeline(my, log_based("t"))
@@ -228,8 +260,10 @@ def test_compressed_transactions(project, my):
 def test_columns_that_a_row_image_leaves_out_keep_their_values(project, my, image):
     start(project, my)
     my.sql(f"SET binlog_row_image = '{image}'")
-    follow(project, my, "UPDATE t SET n = 7 WHERE id = 1", "UPDATE t SET id = 5 WHERE id = 2")
-    follow(project, my, "INSERT INTO t VALUES (3, 3, 'c'); UPDATE t SET n = NULL; DELETE FROM t WHERE id = 1")
+    # On MariaDB a partial row that has the key may be a REPLACE, and NOBLOB gives every row its key.
+    follow(project, my, "UPDATE t SET n = 7 WHERE id = 1", "UPDATE t SET id = 5 WHERE id = 2", copies=my.is_mariadb)
+    changes = "INSERT INTO t VALUES (3, 3, 'c'); UPDATE t SET n = NULL; DELETE FROM t WHERE id = 1"
+    follow(project, my, changes, copies=my.is_mariadb and image == "NOBLOB")
     follow(project, my, "UPDATE t SET v = NULL WHERE id = 3")
     my.sql("ALTER TABLE t ALTER n SET DEFAULT 9")
     my.sql("INSERT INTO t (id) VALUES (4)")

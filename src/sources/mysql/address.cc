@@ -13,7 +13,7 @@ using Settings = std::map<std::string, SourceSpec::Value>;
 // The last three are tap-mysql's, and ask for what is found out or not needed here.
 const Names known_keys{"host",     "port",   "socket",   "user",    "password",   "database",        "ssl",
                        "ssl_mode", "ssl_ca", "ssl_cert", "ssl_key", "filter_dbs", "connect_timeout", "server_id",
-                       "use_gtid", "engine"};
+                       "use_gtid", "engine", "charset"};
 
 std::string key_of(std::string_view written) {
   std::string key = lower(written);

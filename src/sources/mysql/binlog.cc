@@ -183,7 +183,9 @@ class Binlog final : public ChangeLog {
                            .hidden_columns = table.hidden_columns,
                            .key = plan.key,
                            .strict = logged.spec.strict,
-                           .keeps_versions = logged.keeps_versions};
+                           .keeps_versions = logged.keeps_versions,
+                           .key_is_primary = plan.key == table.primary_key,
+                           .is_mariadb = connection.is_mariadb()};
     for (size_t i = 0; i < table.types.size(); ++i) {
       followed.columns.push_back({table.relation.columns[i].name, table.types[i], table.generated[i]});
     }

@@ -88,6 +88,7 @@ Result<void> read_keys(Connection& connection, MysqlTable& table) {
       not_null = not_null && column->not_null;
     }
     if (connection.is_mariadb() && index[4] == "HASH") ++table.hidden_columns;
+    if (index[0] == "PRIMARY") table.primary_key = key;
     if (is_unique) relation.unique_keys.push_back(key);
     if (is_unique && not_null && relation.default_key.empty()) relation.default_key = key;
   }

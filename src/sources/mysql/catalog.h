@@ -15,6 +15,7 @@ struct MysqlTable {
   std::string engine;
   std::vector<ColumnType> types;  // For each of the relation's columns, as is `generated`.
   std::vector<bool> generated;
+  Names primary_key;
   size_t hidden_columns = 0;             // Those that indexes bring, and that only the log shows.
   std::optional<size_t> leading_column;  // Of the primary key.
   int64_t rows = 0;                      // These two are estimates.

@@ -137,6 +137,9 @@ Result<void> Connection::connect(const Address& address) {
     const unsigned code = mysql_errno(handle_);
     const std::string message = "cannot connect to MySQL: " + printable(mysql_error(handle_));
     if (code == CR_SSL_CONNECTION_ERROR) return fail(message, tls_hint);
+    if (code == ER_USER_LIMIT_REACHED || code == ER_TOO_MANY_USER_CONNECTIONS) {
+      return fail(message, "run with fewer --threads, or allow this user more connections");
+    }
     if (is_broken_connection(code)) {
       return fail(ErrorKind::unavailable, message, "check the host and port, and that the server is up");
     }
@@ -190,7 +193,11 @@ std::unexpected<Error> Connection::failure() const {
                 "nothing was lost: run again once the server can be reached");
   }
   const std::string message = fmt::format("{} says: {}", server, words);
+  constexpr unsigned cannot_convert_string = 3854;
   switch (code) {
+    case cannot_convert_string:  // Its list of transactions fails while one runs a statement with an emoji in it.
+      return fail(ErrorKind::conflict, "MySQL cannot show some text in its catalog's character set",
+                  "nothing was lost: run again once the statements that are running have ended");
     case ER_LOCK_WAIT_TIMEOUT:
     case ER_LOCK_DEADLOCK:
     case ER_TABLE_DEF_CHANGED:

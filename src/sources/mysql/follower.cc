@@ -98,7 +98,11 @@ void Follower::resolve(const std::string& id, bool commits) {
 
 void Follower::apply(const Statement& statement, bool folds_case, bool is_doubtful, const LogPoint& point,
                      uint64_t settled) {
-  const Effect effect = statement.effect_on(table_.name, folds_case);
+  Effect effect = statement.effect_on(table_.name, folds_case);
+  // While no index enforces the key, one row can take another's place.
+  if (!table_.key.empty() && statement.may_drop_key(table_.name, folds_case, table_.key_is_primary)) {
+    effect.kind = Effect::Kind::unknown;
+  }
   if (effect.kind == Effect::Kind::none) return;
   const std::string where = fmt::format("{} at {}", statement.verb(), printable(point.text()));
   const char* cure = "see to it that no session runs SET binlog_format: it must stay 'ROW'";
@@ -116,7 +120,8 @@ void Follower::apply(const Statement& statement, bool folds_case, bool is_doubtf
   } else {
     note(effect.kind == Effect::Kind::truncates ? changes_.truncate() : changes_.alter(effect.steps));
   }
-  if (!outcome_ && outcome_.error().kind == ErrorKind::unlogged && table_.keeps_versions && last_rows_ <= settled) {
+  if (!outcome_ && outcome_.error().kind == ErrorKind::unlogged && table_.keeps_versions && !changes_.has_added() &&
+      last_rows_ <= settled) {
     halt_ = {point, std::exchange(outcome_, {}).error().message};
   }
 }
@@ -143,7 +148,8 @@ Result<TableRead> Follower::finish(const LogPosition& reached, bool is_end) {
     position.file_time = reached.file_time;
     position.columns = changes_.columns();
     if (position.gtids && reached.gtids) position.gtids->add(*reached.gtids);
-    if (!reached.gtids) position.gtids.reset();
+    // They may have been turned on since. At the end they are all that MySQL has had.
+    if (!reached.gtids || (!position.gtids && is_end && !table_.is_mariadb)) position.gtids = reached.gtids;
   }
   return TableRead{position.to_json(), TG_TRY(changes_.finish()), warning_ ? Names{*warning_} : Names()};
 }

@@ -139,6 +139,7 @@ Result<std::optional<OpenTransactions>> TransactionLister::list(Connection& conn
     auto open = read_cache(connection);
     if (!open && open.error().kind == ErrorKind::denied) return std::nullopt;
     answered_at_ = steady_now();
+    if (!open && open.error().kind == ErrorKind::conflict && attempt + 1 < most_attempts) continue;
     if (!TG_TRY(open)) continue;
     asked_at_ = asked_at;
     return open_ = **open;

@@ -192,6 +192,11 @@ Result<Names> check_logged_table(Connection& connection, const LogSettings& sett
         listing("the binary log lacks the rows that are changed or deleted by its foreign key", cascading) +
         ", so those stay as they were until `run --full`");
   }
+  if (!end.only_schemas.empty() || !end.ignored_schemas.empty()) {
+    warnings.emplace_back(
+        "binlog_do_db or binlog_ignore_db is set, so a TRUNCATE or an ALTER TABLE is not logged if its session is "
+        "using a database that they leave out. Only `run --full` brings such a change");
+  }
   for (const std::string& statement : settings.thrifty) {
     warnings.push_back(
         "the server logs some rows only in part, and the table is copied again after each. To mend that: " + statement);

@@ -92,14 +92,16 @@ Result<Proof> begin_together(Connection& control, const Sessions& sessions, cons
   // Writers go ahead of a READ lock that waits, so it holds nobody up, but it may never be had.
   Result<Proof> locked = begin_under_lock(control, sessions, table, "READ", needs_point);
   if (locked || !needs_point) return unless_refused(std::move(locked));
-  // A WRITE lock goes ahead of them, for a second at most.
-  if (locked.error().kind == ErrorKind::conflict) {
+  const ErrorKind kind = locked.error().kind;
+  if (kind != ErrorKind::denied && kind != ErrorKind::conflict) return locked;
+  if (Proof proof = TG_TRY(without_lock(1000, 1000))) return proof;
+  // A WRITE lock goes ahead of them, for a second at most. It is the last resort, because a transaction that has read
+  // the table and then writes to it is rolled back as deadlocked.
+  if (kind == ErrorKind::conflict) {
     const bool may_write = TG_TRY(control.one_row("SELECT @@global.read_only"))[0] == "0";
     if (may_write) locked = begin_under_lock(control, sessions, table, "WRITE", needs_point);
     return within("its copy needs a moment in which no transaction has it open", std::move(locked));
   }
-  if (locked.error().kind != ErrorKind::denied) return locked;
-  if (Proof proof = TG_TRY(without_lock(100, 10'000))) return proof;
   return fail("the server is too busy for the copy's place in the log to be known without a brief lock",
               fmt::format("have an administrator run: GRANT LOCK TABLES ON {}.* TO {}",
                           printable(quoted_name(table.name.schema)), control.account()));

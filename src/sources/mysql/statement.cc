@@ -179,9 +179,13 @@ bool follow_clause(Reader clause, std::vector<ColumnStep>& steps) {
 
 Effect alteration(Tokens tokens) {
   Effect effect{Effect::Kind::alters};
+  bool may_set_default = false;
   for (const std::vector<Token>& clause : clauses_of(tokens)) {
     if (!follow_clause(Reader(clause), effect.steps)) return {Effect::Kind::unknown};
+    may_set_default = may_set_default || Reader(clause).sees({"alter"});
   }
+  // MariaDB gives that default to the rows that are there, if the column is added at the same time.
+  if (may_set_default && std::ranges::any_of(effect.steps, &ColumnStep::adds)) return {Effect::Kind::unknown};
   return effect;
 }
 
@@ -258,6 +262,16 @@ bool Statement::mentions(const TableName& table, bool folds_case) const {
     if (!is_name(tokens_[i]) || !could_be(name_of(tokens_[i]), table.table, folds_case)) continue;
     const bool is_qualified = i >= 2 && tokens_[i - 1].text == ".";
     if (could_be(is_qualified ? name_of(tokens_[i - 2]) : std::string(schema_), table.schema, folds_case)) return true;
+  }
+  return false;
+}
+
+bool Statement::may_drop_key(const TableName& table, bool folds_case, bool key_is_primary) const {
+  for (size_t i = 0; i < tokens_.size(); ++i) {
+    Reader reader(Tokens(tokens_).subspan(i));
+    if (!reader.takes({"drop"}) || !reader.takes({"index", "key", "constraint"})) continue;
+    reader.skip_existence_test();
+    if (!key_is_primary || lower(reader.name()) == "primary") return mentions(table, folds_case);
   }
   return false;
 }

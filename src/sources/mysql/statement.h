@@ -63,6 +63,9 @@ class Statement {
 
   Effect effect_on(const TableName& table, bool folds_case) const;
 
+  // Whether it may drop the index on which the table's key rests.
+  bool may_drop_key(const TableName& table, bool folds_case, bool key_is_primary) const;
+
   // Its first words, which hold no value and no password.
   std::string verb() const;
 

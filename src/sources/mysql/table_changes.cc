@@ -75,6 +75,7 @@ Result<void> TableChanges::alter(const std::vector<ColumnStep>& steps) {
   }
   for (const ColumnStep& step : steps) {
     if (!step.adds) continue;
+    has_added_ = true;
     const FollowedTable::Column* column = find(step.name);
     const bool is_first = step.after == "";
     if (column == nullptr || place_of(step.name) != columns_.end() ||
@@ -138,13 +139,22 @@ Result<void> TableChanges::take(const RowImages& images) {
 
 Result<void> TableChanges::take_update(int64_t bytes) {
   bool moves = false;
+  bool is_partial = false;
+  bool repeats_key = true;
   for (const Feed& feed : feeds_) {
     if (!feed.value) continue;
     const Cell& before = first_[feed.place];
     Cell& after = second_[feed.place];
+    is_partial = is_partial || after.state == Cell::State::absent;
+    repeats_key = repeats_key && (!feed.is_key || after.state != Cell::State::absent);
     // What the second image lacks has not changed, unless it is computed from what has.
     if (after.state == Cell::State::absent && !feed.column->is_generated) after = before;
     moves = moves || (feed.is_key && (after.state != before.state || after.bytes != before.bytes));
+  }
+  // MariaDB logs a REPLACE as an update of the columns that it names, though it resets the others.
+  if (is_partial && repeats_key && table_.is_mariadb && !table_.key.empty()) {
+    return unlogged(
+        "a row was logged in part, as binlog_row_image allows unless it is FULL, and may have been replaced");
   }
   if (moves || table_.key.empty()) TG_TRY(append_row(first_, Change::remove));
   if (moves) changes_.end_old_key();
@@ -182,6 +192,7 @@ std::unexpected<Error> TableChanges::refuse(size_t output, const Image& image, M
                     "unless binlog_row_metadata is FULL",
                     quote(table_.outputs[output].name)));
   }
+  if (has_added_) return unlogged("a value does not fit since a column was added, whose type may have changed");
   Names parts;
   for (size_t i = 0; i < feeds_.size(); ++i) {
     const Feed& feed = feeds_[i];

@@ -24,6 +24,8 @@ struct FollowedTable {
   Names key;
   bool strict = false;
   bool keeps_versions = false;  // As in LogTable.
+  bool key_is_primary = false;
+  bool is_mariadb = false;
 };
 
 // The rows of one event.
@@ -47,6 +49,7 @@ class TableChanges {
   TableChanges& operator=(const TableChanges&) = delete;
 
   const Names& columns() const { return columns_; }
+  bool has_added() const { return has_added_; }  // A column, whose type in the catalog may not be its first.
   const std::string& map() const { return map_; }
 
   Result<void> set_map(std::string_view map);  // As for parse_table_map.
@@ -82,6 +85,7 @@ class TableChanges {
 
   const FollowedTable& table_;
   Names columns_;
+  bool has_added_ = false;
   ChangeCollector changes_;
   std::string map_;  // The next two are made from it.
   std::vector<LoggedColumn> logged_;
