@@ -8,6 +8,7 @@ import time
 import pytest
 from support.databases import wait_until
 from support.faults import CuttingProxy, FileFault
+from support.logs import TABLES, check
 from support.mysql import FLAVOURS, PASSWORD, Mysql, MysqlServer, constantly, numbers
 from support.project import finish, log_based, multiset
 
@@ -18,7 +19,6 @@ SETUP = f"""
 CREATE TABLE t (id int PRIMARY KEY, n int, body text); CREATE TABLE bag (n int, KEY (n));
 INSERT INTO t SELECT i, 0, IF(i % 10 = 0, REPEAT(i, 500), NULL) FROM {numbers(200)}
 """
-TABLES = (log_based("t"), log_based("bag"), log_based("t", rename="history", write_mode="append"))
 
 
 def random_transaction(session, rng):
@@ -49,18 +49,6 @@ def write(my, rng, count=30):
     for _ in range(count):
         random_transaction(session, rng)
     session.close()
-
-
-def check(project, my):
-    for name in ("t", "bag"):
-        assert multiset(project.table(name).rows()) == multiset(my.rows(name))
-    current = {}
-    for row in project.table("history").arrow().sort_by("_tg_seq").to_pylist():
-        assert (row["id"] in current) == (row["_tg_op"] != "insert"), "a change is missing or doubled"
-        current[row["id"]] = (row["id"], row["n"], row["body"])
-        if row["_tg_op"] == "delete":
-            del current[row["id"]]
-    assert multiset(current.values()) == multiset(my.rows("t"))
 
 
 def catch_up(project, my):

@@ -11,6 +11,7 @@ import psycopg2
 import pytest
 from support.databases import Postgres, wait_until
 from support.faults import CuttingProxy, FileFault, stopped_run
+from support.logs import TABLES, check
 from support.project import finish, full, incremental, log_based, multiset
 from support.server import Server
 
@@ -20,7 +21,6 @@ CREATE TABLE t (id int PRIMARY KEY, n int, body text); ALTER TABLE t ALTER body 
 CREATE TABLE bag (n int); ALTER TABLE bag REPLICA IDENTITY FULL;
 INSERT INTO t SELECT i, 0, CASE WHEN i % 10 = 0 THEN repeat(i::text, 2000) END FROM generate_series(1, 200) AS i
 """
-TABLES = (log_based("t"), log_based("bag"), log_based("t", rename="history", write_mode="append"))
 
 
 def random_transaction(session, rng):
@@ -62,18 +62,6 @@ def constant_writes(pg):
         stop.set()
         for writer in writers:
             writer.join()
-
-
-def check(project, pg):
-    for name in ("t", "bag"):
-        assert multiset(project.table(name).rows()) == multiset(pg.rows(name))
-    current = {}
-    for row in project.table("history").arrow().sort_by("_tg_seq").to_pylist():
-        assert (row["id"] in current) == (row["_tg_op"] != "insert"), "a change is missing or doubled"
-        current[row["id"]] = (row["id"], row["n"], row["body"])
-        if row["_tg_op"] == "delete":
-            del current[row["id"]]
-    assert multiset(current.values()) == multiset(pg.rows("t"))
 
 
 def test_copies_hand_over_to_the_stream_under_constant_writes(project, pg):

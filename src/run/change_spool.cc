@@ -18,7 +18,8 @@ constexpr int64_t least_parked_bytes = int64_t{16} << 10;  // So that each of ma
 template <typename T>
 Result<std::vector<T>> read_back(Spill& spill, Spill::Piece piece) {
   const auto bytes = TG_TRY(spill.get_bytes(piece));
-  return std::vector<T>(bytes->data_as<T>(), bytes->data_as<T>() + bytes->size() / sizeof(T));
+  const std::span values(bytes->data_as<T>(), bytes->size() / sizeof(T));
+  return std::vector<T>(values.begin(), values.end());
 }
 
 }  // namespace

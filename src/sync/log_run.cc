@@ -229,6 +229,7 @@ Result<void> LogRun::catch_up(const std::vector<const PipelineTable*>& tables, s
                               std::vector<Copy>& copies) {
   const Micros start = steady_now();
   std::vector<Follower> followers;
+  followers.reserve(tables.size());
   for (const PipelineTable* spec : tables) followers.push_back({*spec, TableReport::begin(*spec)});
   const Result<void> streamed = retry_conflicts([&]() -> Result<void> {
     while (std::ranges::any_of(followers, &Follower::is_behind)) {

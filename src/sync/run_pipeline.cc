@@ -139,6 +139,7 @@ Result<void> PipelineRunner::run_tables(std::vector<PipelineTable> tables, const
       log ? connects || has_failures : connects && source.log() != nullptr && has_logged_table(state_file);
   if (tidies && loaded && !reports.empty() && !options_.dry_run && interrupting_signal() == 0) {
     std::vector<TableName> names;
+    names.reserve(logged.size());
     for (const PipelineTable& table : logged) names.push_back(table.source.name);
     const Result<Names> tidied = source.log()->keep_only(names);
     for (const std::string& text : tidied ? *tidied : Names{tidied.error().message + "; " + tidied.error().hint})

@@ -51,6 +51,7 @@ Result<std::vector<Result<Plan>>> PostgresLog::plan(std::span<const LogTable> ta
   if (stream_ && slot.reader_pid != stream_->pid()) stream_.reset();
   planned_.assign(tables.size(), {});
   std::vector<Result<Plan>> plans;
+  plans.reserve(tables.size());
   for (size_t i = 0; i < tables.size(); ++i) plans.push_back(plan_table(tables[i], slot, planned_[i]));
   end_ = TG_TRY(mark_log_end(pool_));
   for (size_t i = 0; i < tables.size(); ++i) {

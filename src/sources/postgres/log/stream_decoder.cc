@@ -62,6 +62,7 @@ Result<void> StreamDecoder::take(const pgoutput::Message& message, int64_t bytes
 
 std::vector<Result<ReadStats>> StreamDecoder::finish() {
   std::vector<Result<ReadStats>> results;
+  results.reserve(entries_.size());
   for (const auto& entry : entries_)
     results.push_back(entry->outcome.and_then([&] { return entry->decoder.finish(); }));
   return results;

@@ -12,6 +12,7 @@ using pgoutput::Tag;
 
 std::vector<Output> outputs_of(const DecodedTable& table) {
   std::vector<Output> outputs;
+  outputs.reserve(table.columns.size());
   for (const DecodedTable::Column& column : table.columns) outputs.push_back(column.output);
   return outputs;
 }

@@ -120,8 +120,8 @@ bool take_quoted(std::string_view& rest, std::string& element) {
       rest.remove_prefix(i + 1);
       return true;
     }
-    if (rest[i] == '\\' && ++i == rest.size()) break;
-    element += rest[i];
+    if (rest[i] == '\\') ++i;
+    element += rest.substr(i, 1);
   }
   return false;
 }
