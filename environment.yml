@@ -24,11 +24,13 @@ dependencies:
   - sqlite                   # the library, and the shell that the demo uses
   - yaml-cpp
   - nlohmann_json
+  - simdjson
   - cli11
   - fmt
   - xxhash
   - croaring
   - zlib
+  - libdeflate               # for its CRC-32, which is several times as fast as zlib's
   - tzdata
   - gtest
   - gmock

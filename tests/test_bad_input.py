@@ -244,7 +244,7 @@ def test_a_damaged_metadata_file_is_named_and_deleting_it_loses_nothing(project,
 
 @pytest.mark.parametrize("old", ['{\\"version\\":1,\\"snapshot_id', '{\\"version\\":1,\\"source_table'])
 def test_a_bookmark_of_a_newer_format_is_refused(project, behind, old):
-    behind.version().write_text(behind.version().read_text().replace(old, old.replace("1", "2")))
+    behind.version().write_text(behind.version().read_text().replace(old, old.replace("1", "99")))
     assert "a newer tidegate wrote it" in project.error("run", "shop", "--full", status=1)
 
 

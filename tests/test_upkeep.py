@@ -72,8 +72,9 @@ def test_manifests_are_merged_though_no_file_is(project, source):
 def test_a_file_with_many_deletes_is_rewritten(project, source):
     source.sql(f"INSERT INTO t SELECT i + 50, 1 FROM {numbers(40_000)}")
     project.run()
-    for last_id, compacted in ((4000, False), (6000, True)):
-        source.sql("UPDATE t SET n = ? WHERE id <= ?", last_id, last_id)
+    # Too few deletes; then enough, but too few for a table that changes this fast; then the table has calmed down.
+    for last_id, n, compacted in ((4000, 100, False), (6000, 200, False), (100, 300, True)):
+        source.sql("UPDATE t SET n = ? WHERE id <= ?", n, last_id)
         assert (project.run()["t"]["upkeep"] is not None) == compacted
     assert [file.content for file in project.table().live_files()] == [0, 0]
     project.table().check(source.rows("t"))

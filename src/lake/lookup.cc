@@ -4,8 +4,6 @@
 #include <arrow/record_batch.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
 
 #include "base/interrupt.h"
 #include "base/parallel.h"
@@ -76,9 +74,10 @@ class Search {
     KeyIndex::Columns keys;
     for (const int column : lookup_.key)
       keys.push_back(TG_TRY(reader.read(group, *lookup_.stored.field(column)))->data());
+    const std::vector<KeyIndex::Hit> hits = lookup_.index.probe(keys);
     std::vector<Match> found;
-    lookup_.index.probe(keys,
-                        [&](uint32_t position, uint32_t row) { found.push_back({.row = row, .position = position}); });
+    found.reserve(hits.size());
+    for (const auto [position, row] : hits) found.push_back({.row = row, .position = position});
     return found;
   }
 
@@ -117,77 +116,7 @@ class Search {
   std::vector<std::pair<const arrow::Field*, ValueSet>> wanted_;
 };
 
-KeyIndex::Columns columns_of(const arrow::RecordBatch& rows, const std::vector<int>& columns) {
-  KeyIndex::Columns chosen;
-  for (const int column : columns) chosen.push_back(rows.column_data(column));
-  return chosen;
-}
-
-// How far ahead a loop over a table that outgrows the processor's cache asks for what it will need.
-constexpr size_t look_ahead = 16;
-
-// See hash_into.
-bool hashes_tell_apart(const KeyIndex::Columns& key) {
-  const int width = key[0]->type->byte_width();
-  return key.size() == 1 && (width == 4 || width == 8) && key[0]->GetNullCount() == 0;
-}
-
 }  // namespace
-
-KeyIndex::KeyIndex(const arrow::RecordBatch& rows, const std::vector<int>& columns)
-    : KeyIndex(columns_of(rows, columns)) {}
-
-KeyIndex::KeyIndex(Columns key) : key_(std::move(key)), hashes_(key_.at(0)->length), first_(hashes_.size()) {
-  for (const auto& column : key_) hash_into(*column, hashes_);
-  slots_.assign(std::bit_ceil(hashes_.size() * 2 + 1), absent);
-  // Sparse while that still fits the cache.
-  filter_.resize(std::max(std::clamp<size_t>(slots_.size() / 2, 1, size_t{1} << 16), slots_.size() / 8));
-  filter_shift_ = std::countl_zero(filter_.size() * 64 - 1);
-  const bool is_exact = hashes_tell_apart(key_);
-  for (uint32_t row = 0; row < hashes_.size(); ++row) {
-    if (row + look_ahead < hashes_.size()) __builtin_prefetch(&slots_[first_slot(hashes_[row + look_ahead])]);
-    uint32_t& slot = slots_[slot_for(key_, row, hashes_[row], is_exact)];
-    if (slot == absent) slot = row;
-    first_[row] = slot;
-  }
-  for (const uint64_t hash : hashes_)
-    filter_[(hash >> filter_shift_) / 64] |= uint64_t{1} << ((hash >> filter_shift_) % 64);
-}
-
-// The slot that holds the key of `row`, or the empty one where it would go.
-size_t KeyIndex::slot_for(const Columns& others, int64_t row, uint64_t hash, bool is_exact) const {
-  for (size_t slot = first_slot(hash);; slot = first_slot(slot + 1)) {
-    const uint32_t held = slots_[slot];
-    if (held == absent) return slot;
-    bool same = hashes_[held] == hash;
-    for (size_t i = 0; same && !is_exact && i < key_.size(); ++i) same = same_value(*key_[i], held, *others[i], row);
-    if (same) return slot;
-  }
-}
-
-void KeyIndex::probe(const Columns& others, const std::function<void(uint32_t, uint32_t)>& found) const {
-  const bool is_exact = hashes_tell_apart(key_) && hashes_tell_apart(others);
-  std::array<uint64_t, 4096> block;  // Small enough to stay in the processor's cache.
-  std::array<uint16_t, block.size()> passed;
-  for (int64_t first = 0; first < others[0]->length; first += std::ssize(block)) {
-    const auto hashes = std::span(block).first(std::min(std::ssize(block), others[0]->length - first));
-    std::ranges::fill(hashes, 0);
-    for (const auto& column : others) hash_into(*column->Slice(first, std::ssize(hashes)), hashes);
-    size_t count = 0;
-    for (size_t i = 0; i < hashes.size(); ++i) {
-      const uint64_t bit = hashes[i] >> filter_shift_;
-      passed[count] = static_cast<uint16_t>(i);
-      count += filter_[bit / 64] >> (bit % 64) & 1;
-    }
-    const auto slot_of = [&](size_t n) { return &slots_[first_slot(hashes[passed[std::min(n, count - 1)]])]; };
-    for (size_t n = 0; n < count; ++n) {
-      __builtin_prefetch(slot_of(n + 2 * look_ahead));
-      if (const uint32_t soon = *slot_of(n + look_ahead); soon != absent) __builtin_prefetch(&hashes_[soon]);
-      const uint32_t row = slots_[slot_for(others, first + passed[n], hashes[passed[n]], is_exact)];
-      if (row != absent) found(static_cast<uint32_t>(first + passed[n]), row);
-    }
-  }
-}
 
 Result<std::vector<Match>> find_matches(const Lookup& lookup) {
   if (lookup.files.empty()) return {};

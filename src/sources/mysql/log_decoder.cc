@@ -1,7 +1,7 @@
 #include "sources/mysql/log_decoder.h"
 
 #include <fmt/format.h>
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include <algorithm>
 
@@ -61,7 +61,7 @@ uint64_t sql_mode_in(Bytes settings) {
 bool has_sound_checksum(std::string_view event) {
   if (event.size() < EventHeader::length + checksum_size) return false;
   const size_t size = event.size() - checksum_size;
-  return crc32_z(0, reinterpret_cast<const Bytef*>(event.data()), size) == little_endian(event.substr(size));
+  return libdeflate_crc32(0, event.data(), size) == little_endian(event.substr(size));
 }
 
 LogDecoder::LogDecoder(LogPoint start, bool folds_case, std::vector<Follower*> followers)
