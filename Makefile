@@ -11,6 +11,8 @@ CACHE := $(abspath $(TIDEGATE_CACHE))
 digest = $(shell cat $(1) | sha256sum | cut -c1-10)
 BUILD_ENV := $(CACHE)/build-$(call digest,environment.yml)
 TEST_ENV := $(CACHE)/test-$(call digest,environment-test.yml $(sort $(wildcard tests/servers/*.*)))
+tap = $(TEST_ENV)/taps/$(1)-$(call digest,tests/taps/$(1).txt)/.ready
+TAPS := $(call tap,meltanolabs-tap-postgres) $(call tap,tap-postgres)
 CONDA := $(or $(shell command -v micromamba || command -v mamba || command -v conda),$(MAMBA_EXE),$(CONDA_EXE))
 
 JOBS ?= $(shell nproc)
@@ -39,12 +41,12 @@ define run_tests
 	TIDEGATE_BUILD=$(1) $(PYTHON) -m pytest -q -n $(JOBS) $(PYTEST_ARGS)
 endef
 
-test: configure $(TEST_ENV)/.ready
+test: configure $(TEST_ENV)/.ready $(TAPS)
 	$(call run_tests,build)
 
 # Arrow's own allocator would hide overflows of its buffers from ASan.
 sanitize: export ARROW_DEFAULT_MEMORY_POOL := system
-sanitize: $(BUILD_ENV)/.ready $(TEST_ENV)/.ready
+sanitize: $(BUILD_ENV)/.ready $(TEST_ENV)/.ready $(TAPS)
 	$(call configure,build/sanitize,-DTIDEGATE_SANITIZE=ON)
 	$(call run_tests,build/sanitize)
 
@@ -74,7 +76,7 @@ format: $(BUILD_ENV)/.ready $(TEST_ENV)/.ready
 	$(TEST_ENV)/bin/ruff check --no-cache --select I --fix .
 	$(TEST_ENV)/bin/ruff format --no-cache .
 
-bench: build $(TEST_ENV)/.ready
+bench: build $(TEST_ENV)/.ready $(call tap,dataspoc-pipe)
 	cmake --build build -j $(JOBS) --target copy_floor mysql_floor
 	PYTHONPATH=tests $(PYTHON) bench/run.py --build build $(BENCH_ARGS)
 
@@ -120,4 +122,14 @@ $(TEST_ENV)/.ready:
 	  dependency:copy-dependencies -DoutputDirectory=$(SERVERS)/jars
 	@$(WITH_TEST_ENV) javac -proc:none -cp '$(SERVERS)/jars/*' -d $(SERVERS) tests/servers/RestCatalog.java
 	@umask 022 && tests/servers/mariadb.sh $(SERVERS)/mariadb
+	@touch $@
+
+# Each file in tests/taps gets a virtual environment of its own, because their dependencies conflict.
+TAP_RECIPE = tests/taps/$(shell echo $* | sed 's/-[^-]*$$//').txt
+$(call tap,tap-postgres): TAP_OPTIONS := --no-deps
+
+$(TEST_ENV)/taps/%/.ready: | $(TEST_ENV)/.ready
+	@echo "Creating $(@D) from $(TAP_RECIPE)"
+	@umask 022 && $(PYTHON) -m venv --clear $(@D)
+	@umask 022 && $(@D)/bin/python -m pip install --quiet --disable-pip-version-check $(TAP_OPTIONS) -r $(TAP_RECIPE)
 	@touch $@

@@ -74,11 +74,17 @@ class Project:
         return self.folder / "lake/shop/orders"
 
     def start_afresh(self, lake: str = "lake", **settings: str) -> None:
+        table = {"name": "orders", "replication_key": "updated_at", **settings}
+        self.start_with(source={"url": self.url}, tables=[table], target={"bucket": lake})
+
+    def start_with(self, **pipeline: object) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
         (self.folder / "pipelines").mkdir(parents=True)
-        table = {"name": "orders", "replication_key": "updated_at", **settings}
-        pipeline = {"source": {"url": self.url}, "tables": [table], "target": {"bucket": lake}}
         (self.folder / "pipelines/shop.yaml").write_text(json.dumps(pipeline))
+        os.sync()
+
+    def empty_lake(self) -> None:
+        shutil.rmtree(self.folder / "lake", ignore_errors=True)
         os.sync()
 
     def tidegate(self, *arguments: str) -> Measurement:
@@ -114,6 +120,10 @@ class Bench:
         self._day += 1
         self._psql("churn.sql", changes=changes, day=self._day)
 
+    def export(self, script: str, file: Path) -> None:
+        """Saves what a workload prints."""
+        self._psql(script, "--no-align", "--tuples-only", f"--output={file}")
+
     def settle(self) -> None:
         """So that no writing goes on behind the next measurement."""
         measure(BIN / "psql", "-Xq", "-c", "CHECKPOINT", self.url)
@@ -123,6 +133,6 @@ class Bench:
         print(f"| {name} | {result:.3g}{unit} | {limit:g}{unit} | {details} |", flush=True)
         self.missed |= result > limit
 
-    def _psql(self, script: str, **variables: int) -> None:
-        options = [f"--set={name}={value}" for name, value in (variables | {"rows": self.rows}).items()]
+    def _psql(self, script: str, *flags: str, **variables: int) -> None:
+        options = [*flags, *(f"--set={name}={value}" for name, value in (variables | {"rows": self.rows}).items())]
         measure(BIN / "psql", "-Xq", "--set=ON_ERROR_STOP=1", *options, "-f", HERE / "workloads" / script, self.url)

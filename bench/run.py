@@ -18,6 +18,8 @@ PARTS = {
     "postgres_log": "postgres_log",
     "mysql_load": "mysql_loads",
     "mysql_log": "mysql_loads",
+    "singer": "singer",
+    "files": "files",
 }
 
 

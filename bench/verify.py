@@ -27,9 +27,19 @@ def source_totals(url: str) -> tuple[object, ...]:
         return tuple(cursor.fetchone())
 
 
+def with_source_types(lake: pl.LazyFrame) -> pl.LazyFrame:
+    """Rows that came as text may have lost what text does not say: that a number is exact, or a time is in UTC."""
+    schema = lake.collect_schema()
+    if schema["amount"].is_float():
+        lake = lake.with_columns(pl.col("amount").cast(pl.String).cast(pl.Decimal(38, 2)))
+    if schema["updated_at"] == pl.Datetime("us", None):
+        lake = lake.with_columns(pl.col("updated_at").dt.replace_time_zone("UTC"))
+    return lake
+
+
 def main(url: str, folder: str) -> None:
     expected = source_totals(url)
-    lake = pl.scan_iceberg(StaticTable.from_metadata(folder))
+    lake = with_source_types(pl.scan_iceberg(StaticTable.from_metadata(folder)))
     totals = [
         pl.len(),
         pl.col("id").n_unique(),

@@ -39,7 +39,7 @@ HEAD = "source:\n  url: sqlite:../source.db\ntables:\n  - name: t\n"
         (HEAD + "  - {name: u, rename: T}", 5, "would both land as"),
         (HEAD + "  - &self {<<: *self, name: u}", 5, "refers to itself"),
         (HEAD + "target: {prefix: a/../../b}", 5, 'prefix cannot hold ".."'),
-        (HEAD + "target: {bucket: 'ftp://x'}", 5, "cannot keep a lake at ftp://"),
+        (HEAD + "target: {bucket: 'ftp://x'}", 5, "knows no buckets at ftp://"),
         (HEAD + "target: {bucket: 's3://key:secret@lake'}", 5, "not a bucket's address"),
         (HEAD + "target: {bucket: 's3://'}", 5, "not a bucket's address"),
         (HEAD + "target: {bucket: 'gs://lake/a/../b'}", 5, "not a bucket's address"),

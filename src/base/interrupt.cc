@@ -11,6 +11,7 @@ namespace tidegate {
 namespace {
 
 std::atomic<int> received{0};
+std::atomic<int> finishing{0};
 
 }  // namespace
 
@@ -27,8 +28,11 @@ void catch_interrupts() {
 
 int interrupting_signal() { return received.load(std::memory_order_relaxed); }
 
+FinishDespiteSignal::FinishDespiteSignal() { ++finishing; }
+FinishDespiteSignal::~FinishDespiteSignal() { --finishing; }
+
 Result<void> check_interrupt() {
-  if (interrupting_signal() == 0) return {};
+  if (interrupting_signal() == 0 || finishing > 0) return {};
   return fail(ErrorKind::interrupted, "interrupted", "nothing is lost: the next run goes on from the last commit");
 }
 

@@ -15,6 +15,14 @@ int interrupting_signal();
 // Fails with ErrorKind::interrupted once a signal has come.
 Result<void> check_interrupt();
 
+// While one lives, check_interrupt succeeds in all threads. The eight seconds still run.
+struct FinishDespiteSignal {
+  FinishDespiteSignal();
+  FinishDespiteSignal(const FinishDespiteSignal&) = delete;
+  FinishDespiteSignal& operator=(const FinishDespiteSignal&) = delete;
+  ~FinishDespiteSignal();
+};
+
 // Sleeps, unless interrupted.
 Result<void> pause_for(Micros length);
 

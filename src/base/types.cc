@@ -53,8 +53,17 @@ Type timestamptz_type() { return arrow::timestamp(arrow::TimeUnit::MICRO, "UTC")
 Type uuid_type() { return arrow::fixed_size_binary(16); }
 Type list_of(const Type& element) { return arrow::list(arrow::field("element", element)); }
 
+Type with_fields(const arrow::DataType& nested, arrow::FieldVector fields) {
+  return nested.id() == arrow::Type::LIST ? arrow::list(std::move(fields[0])) : arrow::struct_(fields);
+}
+
 std::string type_name(const arrow::DataType& type) {
   if (type.id() == arrow::Type::LIST) return fmt::format("list<{}>", type_name(*type.field(0)->type()));
+  if (type.id() == arrow::Type::STRUCT) {
+    Names fields;
+    for (const auto& field : type.fields()) fields.push_back(printable(field->name()) + ": " + type_name(*field->type()));
+    return fmt::format("struct<{}>", join(fields, ", "));
+  }
   if (type.id() == arrow::Type::DECIMAL128) {
     const auto& decimal = static_cast<const arrow::DecimalType&>(type);
     return fmt::format("decimal({},{})", decimal.precision(), decimal.scale());

@@ -3,11 +3,13 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/error.h"
 
 namespace arrow {
 class DataType;
+class Field;
 class RecordBatch;
 class Schema;
 }  // namespace arrow
@@ -25,10 +27,13 @@ Type timestamptz_type();
 Type uuid_type();  // Sixteen fixed bytes.
 Type list_of(const Type& element);
 
-// "long", "decimal(18,2)", "list<string>".
+// A list or struct like `nested`, with other fields.
+Type with_fields(const arrow::DataType& nested, std::vector<std::shared_ptr<arrow::Field>> fields);
+
+// "long", "decimal(18,2)", "list<string>", "struct<x: long>".
 std::string type_name(const arrow::DataType& type);
 
-// Takes the names of types other than lists, and SQL's usual synonyms for them.
+// Takes the names of types other than lists and structs, and SQL's usual synonyms for them.
 Result<Type> parse_type(std::string_view name);
 
 }  // namespace tidegate

@@ -107,6 +107,7 @@ std::string value_text(const arrow::Array& array, int64_t row) {
     case Id::STRING: return static_cast<const arrow::StringArray&>(array).GetString(row);
     case Id::BINARY: return "\\x" + to_hex(static_cast<const arrow::BinaryArray&>(array).GetView(row));
     case Id::LIST: return list_json<arrow::ListArray>(array, row);
+    case Id::LARGE_LIST: return list_json<arrow::LargeListArray>(array, row);
     case Id::FIXED_SIZE_LIST: return list_json<arrow::FixedSizeListArray>(array, row);
     case Id::STRUCT: return struct_json(static_cast<const arrow::StructArray&>(array), row);
     case Id::MAP: return map_json(static_cast<const arrow::MapArray&>(array), row);

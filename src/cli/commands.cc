@@ -12,9 +12,13 @@
 #include "cli/print_rows.h"
 #include "cli/progress.h"
 #include "cli/reports.h"
+#include "project/text_file.h"
+#include "sources/singer/state_text.h"
 #include "sync/query.h"
 #include "sync/run_pipeline.h"
 #include "sync/state.h"
+#include "sync/state_import.h"
+#include "sync/tap_state.h"
 
 namespace tidegate::cli {
 namespace {
@@ -85,6 +89,8 @@ Result<int> show_state(const Arguments& arguments, const std::function<Result<vo
     result = exit_failed;
   }
   state["bookmarks"] = std::move(shown);
+  if (pipeline.reader == Reader::tap)
+    state["tap_state"] = parse_json(TG_TRY(TapState::read(target)).state).value_or(Json());
   TG_TRY(print(state_report(state, arguments.format)));
   return result;
 }
@@ -188,6 +194,17 @@ Result<int> state_reset(const Arguments& arguments) {
     const Names reset = TG_TRY(reset_state(target, arguments.tables));
     print_stderr(reset.empty() ? "There was no bookmark to reset.\n"
                                : listing("The next run loads afresh:", reset) + ". Their rows stay until then.\n");
+    return {};
+  });
+}
+
+Result<int> state_import(const Arguments& arguments) {
+  return show_state(arguments, [&](const Target& target) -> Result<void> {
+    const std::string shown = printable(arguments.file);
+    const std::string state =
+        TG_TRY(within(shown, state_in_file(TG_TRY(read_text_file(arguments.file, shown))),
+                      "give the state.json of DataSpoc Pipe, or what `meltano state get` prints"));
+    for (const std::string& note : TG_TRY(import_state(target, state))) print_stderr(note + "\n");
     return {};
   });
 }

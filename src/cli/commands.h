@@ -25,6 +25,7 @@ struct Arguments {
   std::string max_age;
   int last = 10;
   std::string value;
+  std::string file;
   std::string sql;
   std::optional<std::string> as_of;
   bool history = false;
@@ -40,6 +41,7 @@ Result<int> logs(const Arguments& arguments);
 Result<int> state_show(const Arguments& arguments);
 Result<int> state_set(const Arguments& arguments);
 Result<int> state_reset(const Arguments& arguments);
+Result<int> state_import(const Arguments& arguments);
 Result<int> maintain(const Arguments& arguments);
 Result<int> query(const Arguments& arguments);
 

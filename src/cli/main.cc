@@ -151,6 +151,11 @@ class CommandLine {
     reset
         .add_flag("--drop-slot", arguments_.drop_slot, "Also drop the replication slot, so that Postgres frees its WAL")
         ->excludes(tables);
+
+    CLI::App& take = add(state, "import", state_import, "Go on from where DataSpoc Pipe or Meltano has stopped",
+                         "tidegate state import shop state.json");
+    add_name(take)->required();
+    take.add_option("FILE", arguments_.file, "A Singer state")->required()->type_name("");
   }
 
   void add_query() {
@@ -165,7 +170,7 @@ class CommandLine {
     app.add_flag("--raw", arguments_.raw, "In CSV, do not guard text that a spreadsheet would run as a formula");
   }
 
-  CLI::App app_{"Keeps Iceberg tables up to date from Postgres, MySQL and SQLite, reading only what changed.",
+  CLI::App app_{"Keeps Iceberg tables up to date from databases, Singer taps and files, reading only what changed.",
                 "tidegate"};
   Arguments arguments_;
   Command command_ = nullptr;

@@ -3,10 +3,6 @@
 #include "base/json.h"
 #include "base/types.h"
 
-namespace arrow {
-class Field;
-}
-
 // In memory an Iceberg schema is an Arrow schema whose fields carry their ids, as Parquet files want them.
 namespace tidegate::iceberg {
 
@@ -14,7 +10,8 @@ namespace tidegate::iceberg {
 int field_id(const arrow::Field& field);
 std::shared_ptr<arrow::Field> with_field_id(const arrow::Field& field, int id);
 
-// Whether files that hold `from` can be read as `to`: the same type, or a wider one that Iceberg allows.
+// Whether files that hold `from` can be read as `to`: the same type, or a wider one that Iceberg allows. A
+// struct may gain fields.
 bool reads_as(const arrow::DataType& from, const arrow::DataType& to);
 
 // `columns` with ids. A column keeps the id that `previous` has for its name, if that one reads as it. The others

@@ -2,6 +2,7 @@
 
 #include <arrow/array/data.h>
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
 #include <arrow/util/bit_util.h>
 #include <fmt/format.h>
 
@@ -102,7 +103,7 @@ std::string Transform::text() const {
 Type Transform::result_type(const Type& source) const {
   const Id::type id = source->id();
   if (kind == Kind::always_null) return arrow::int32();
-  if (id == Id::LIST || id == Id::FLOAT || id == Id::DOUBLE) return nullptr;
+  if (arrow::is_nested(id) || id == Id::FLOAT || id == Id::DOUBLE) return nullptr;
   const bool has_day = id == Id::DATE32 || id == Id::TIMESTAMP;
   switch (kind) {
     case Kind::year:

@@ -20,6 +20,19 @@ Result<Batch> concatenate(std::vector<Batch> batches) {
   return batches.size() == 1 ? batches[0] : checked(arrow::ConcatenateRecordBatches(batches));
 }
 
+Result<Changes> join_changes(std::vector<Changes> parts) {
+  Changes all;
+  std::vector<Batch> batches;
+  for (Changes& part : parts) {
+    const auto first = static_cast<uint32_t>(all.kinds.size());
+    for (const auto [row, column] : part.unsent) all.unsent.push_back({first + row, column});
+    all.kinds.insert(all.kinds.end(), part.kinds.begin(), part.kinds.end());
+    batches.push_back(std::move(part.rows));
+  }
+  all.rows = TG_TRY(concatenate(std::move(batches)));
+  return all;
+}
+
 Result<Batch> conform(const Batch& rows, const Schema& schema) {
   if (rows->schema()->Equals(*schema)) return rows;
   arrow::ArrayVector values;

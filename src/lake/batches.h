@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "base/types.h"
+#include "base/changes.h"
 
 namespace tidegate {
 
@@ -12,6 +12,8 @@ Result<Batch> take_rows(const Batch& rows, const std::vector<uint32_t>& chosen, 
 
 // At least one.
 Result<Batch> concatenate(std::vector<Batch> batches);
+
+Result<Changes> join_changes(std::vector<Changes> parts);
 
 // `rows` with the columns of `schema`, found by name. Those that it lacks are NULL.
 Result<Batch> conform(const Batch& rows, const Schema& schema);

@@ -1,20 +1,18 @@
 #include "lake/change_writer.h"
 
 #include <arrow/array.h>
-#include <arrow/array/builder_binary.h>
 #include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
-#include <arrow/scalar.h>
 #include <arrow/util/byte_size.h>
 #include <malloc.h>
 
 #include <algorithm>
 #include <numeric>
-#include <ranges>
 
 #include "base/arrow_result.h"
 #include "base/interrupt.h"
 #include "base/parallel.h"
+#include "iceberg/schema.h"
 #include "lake/batches.h"
 
 namespace tidegate {
@@ -22,32 +20,30 @@ namespace {
 
 constexpr size_t least_rows_to_split = 500'000;
 
-Result<Changes> join_changes(std::vector<Changes> parts) {
-  Changes all;
-  std::vector<Batch> batches;
-  for (Changes& part : parts) {
-    const auto first = static_cast<uint32_t>(all.kinds.size());
-    for (const auto [row, column] : part.unsent) all.unsent.push_back({first + row, column});
-    all.kinds.insert(all.kinds.end(), part.kinds.begin(), part.kinds.end());
-    batches.push_back(std::move(part.rows));
-  }
-  all.rows = TG_TRY(concatenate(std::move(batches)));
-  return all;
+bool may_pick(const RowFilter& filter, const iceberg::DataFile& file, const arrow::Field& field) {
+  const auto stats = file.columns.find(iceberg::field_id(field));
+  if (stats == file.columns.end()) return true;
+  const Bounds bounds{.lower = stats->second.lower, .upper = stats->second.upper};
+  if (filter.below) return bounds.may_be_below(*filter.below);
+  const auto first = std::ranges::lower_bound(filter.among, bounds.lower.value_or(""));
+  return first != filter.among.end() && (!bounds.upper || *first <= *bounds.upper);
 }
 
-// By the first row with each key: its newest stored version, unless that is a delete.
-std::vector<const Match*> current_versions(const std::vector<Match>& matches, size_t rows) {
-  std::vector<const Match*> current(rows);
-  for (const Match& match : matches) {
-    if (current[match.row] == nullptr || match.seq > current[match.row]->seq) current[match.row] = &match;
+std::vector<uint32_t> picked_rows(const RowFilter& filter, const arrow::Array& values) {
+  std::vector<uint32_t> picked;
+  for (uint32_t row = 0; row < values.length(); ++row) {
+    if (values.IsNull(row)) continue;
+    if (filter.below ? *integer_at(*values.data(), row) < *filter.below
+                     : std::ranges::binary_search(filter.among, static_cast<const arrow::StringArray&>(values).GetView(row))) {
+      picked.push_back(row);
+    }
   }
-  std::ranges::replace_if(current, [](const Match* match) { return match != nullptr && match->is_delete; }, nullptr);
-  return current;
+  return picked;
 }
 
 }  // namespace
 
-ChangeWriter::ChangeWriter(Load& load) : load_(load), with_history_(load.options_.layout.mode == WriteMode::append) {}
+ChangeWriter::ChangeWriter(Load& load) : load_(load), rows_(load), with_history_(load.options_.layout.mode == WriteMode::append) {}
 
 Result<void> ChangeWriter::take(Changes changes) {
   const Schema& columns = load_.options_.layout.columns;
@@ -100,7 +96,7 @@ Result<void> ChangeWriter::mirror_keyed(const Changes& changes, const std::vecto
   }
 
   // A log never inserts a key that it has left in place, so a run of inserts can go on in one file.
-  if (!only_new_keys) TG_TRY(close_files());
+  if (!only_new_keys) TG_TRY(rows_.close_files());
   std::vector<Match> matches;
   // Encoding is the longest of these jobs, so many rows go to two files at once.
   const size_t lanes = whole.empty()                                                           ? 0
@@ -112,25 +108,25 @@ Result<void> ChangeWriter::mirror_keyed(const Changes& changes, const std::vecto
       const auto rest = std::span(remaining).subspan(job * share);
       return write_some(whole, rest.first(std::min(share, rest.size())), job);
     }
-    matches = TG_TRY(find(*changes.rows, index, load_.key_, !only_new_keys));
+    matches = TG_TRY(rows_.find(*changes.rows, index, load_.key_, !only_new_keys));
     return {};
   }));
 
-  RowCounts& counts = staged_.counts;
+  RowCounts& counts = rows_.staged().counts;
   counts.inserted += std::ssize(remaining);
   for (const Match& match : matches) {
-    gone_[match.file].add(match.position);
+    rows_.remove(match.file, match.position);
     if (changes.kinds[last[match.row]] == Change::remove) {
       ++counts.deleted;
       continue;
     }
     --counts.inserted;
-    if (match.file < stored_->size()) ++counts.updated;
+    if (rows_.is_stored(match.file)) ++counts.updated;
   }
   if (changes.unsent.empty()) return {};
   const std::vector<const Match*> current = current_versions(matches, count);
-  const UnsentValues values{changes, index, *load_.stored_, [&](uint32_t row) { return place_of(current[row]); }};
-  return values.fill(remaining, [&](const Batch& rows) { return write(rows); });
+  const UnsentValues values{changes, index, *load_.stored_, [&](uint32_t row) { return rows_.place_of(current[row]); }};
+  return values.fill(remaining, [&](const Batch& rows) { return rows_.write(rows); });
 }
 
 Result<void> ChangeWriter::mirror_keyless(const Changes& changes) {
@@ -144,12 +140,12 @@ Result<void> ChangeWriter::mirror_keyless(const Changes& changes) {
 
   const auto is_owed = [](int64_t rows) { return rows < 0; };
   if (std::ranges::any_of(gain, is_owed)) {
-    TG_TRY(close_files());
-    for (const Match& match : TG_TRY(find(*changes.rows, index, columns, true))) {
+    TG_TRY(rows_.close_files());
+    for (const Match& match : TG_TRY(rows_.find(*changes.rows, index, columns, true))) {
       if (!is_owed(gain[match.row])) continue;
       ++gain[match.row];
-      ++staged_.counts.deleted;
-      gone_[match.file].add(match.position);
+      ++rows_.staged().counts.deleted;
+      rows_.remove(match.file, match.position);
     }
     if (std::ranges::any_of(gain, is_owed)) return unknown_row();
   }
@@ -157,43 +153,29 @@ Result<void> ChangeWriter::mirror_keyless(const Changes& changes) {
   for (uint32_t row = 0; row < count; ++row) {
     if (gain[index.first_like(row)]-- > 0) added.push_back(row);
   }
-  staged_.counts.inserted += std::ssize(added);
-  return write(TG_TRY(take_rows(changes.rows, added)));
+  rows_.staged().counts.inserted += std::ssize(added);
+  return rows_.write(TG_TRY(take_rows(changes.rows, added)));
 }
 
 Result<void> ChangeWriter::record(Changes changes) {
   const int64_t count = changes.rows->num_rows();
-  arrow::StringBuilder ops;
-  RowCounts& counts = staged_.counts;
-  for (const Change kind : changes.kinds) {
-    ++(kind == Change::remove ? counts.deleted : kind == Change::update ? counts.updated : counts.inserted);
-    TG_TRY(checked(ops.Append(kind == Change::remove ? "delete" : kind == Change::update ? "update" : "insert")));
-  }
-  std::vector<int64_t> seqs(count);
-  std::iota(seqs.begin(), seqs.end(), load_.first_seq_ + staged_.numbered);
-  staged_.numbered += count;
-  arrow::ArrayVector columns = changes.rows->columns();
-  columns.push_back(TG_TRY(checked(ops.Finish())));
-  columns.push_back(std::make_shared<arrow::Int64Array>(count, arrow::Buffer::FromVector(std::move(seqs))));
-  const arrow::TimestampScalar loaded_at(load_.started_at_, timestamptz_type());
-  columns.push_back(TG_TRY(checked(arrow::MakeArrayFromScalar(loaded_at, count))));
-  changes.rows = arrow::RecordBatch::Make(load_.stored_, count, std::move(columns));
-  if (changes.unsent.empty()) return write(changes.rows);
+  changes.rows = TG_TRY(rows_.as_versions(changes));
+  if (changes.unsent.empty()) return rows_.write(changes.rows);
 
-  TG_TRY(close_files());
+  TG_TRY(rows_.close_files());
   const KeyIndex index(*changes.rows, load_.key_);
-  const std::vector<Match> matches = TG_TRY(find(*changes.rows, index, load_.key_, true));
+  const std::vector<Match> matches = TG_TRY(rows_.find(*changes.rows, index, load_.key_, true));
   const std::vector<const Match*> current = current_versions(matches, count);
   std::vector<uint32_t> all(count);
   std::iota(all.begin(), all.end(), 0);
-  const UnsentValues values{changes, index, *load_.stored_, [&](uint32_t row) { return place_of(current[row]); }};
-  return values.fill(all, [&](const Batch& rows) { return write(rows); });
+  const UnsentValues values{changes, index, *load_.stored_, [&](uint32_t row) { return rows_.place_of(current[row]); }};
+  return values.fill(all, [&](const Batch& rows) { return rows_.write(rows); });
 }
 
 Result<void> ChangeWriter::truncate() {
   TG_TRY(flush());
-  TG_TRY(close_files());
-  stored_ = TG_TRY(load_.stored());
+  TG_TRY(rows_.close_files());
+  const uint32_t files = TG_TRY(rows_.count_files());
   arrow::FieldVector fields = load_.stored_->fields();
   fields.resize(load_.options_.layout.columns->num_fields());
   if (!load_.key_.empty()) {
@@ -201,9 +183,9 @@ Result<void> ChangeWriter::truncate() {
                   [&](const auto& field) { return !std::ranges::contains(load_.options_.layout.key, field->name()); });
   }
   // What it writes stays in an open file, out of sight of its own look-ups.
-  for (uint32_t file = 0; file < stored_->size() + own_.size(); ++file) {
+  for (uint32_t file = 0; file < files; ++file) {
     const Match in_file{.file = file};
-    const RowPlace place = place_of(&in_file);
+    const RowPlace place = rows_.place_of(&in_file);
     int64_t first_row = 0;
     TG_TRY(scan_file(*place.folder, *place.file, arrow::schema(fields), {}, [&](const Batch& rows) -> Result<void> {
       const Batch wide = TG_TRY(conform(rows, load_.options_.layout.columns));
@@ -213,12 +195,57 @@ Result<void> ChangeWriter::truncate() {
   return {};
 }
 
+Result<void> ChangeWriter::remove_where(const RowFilter& filter) {
+  const auto field = load_.stored_->GetFieldByName(filter.column);
+  if (!field) return {};
+  const bool records = load_.options_.layout.keeps_versions() || load_.options_.cancels;
+  arrow::FieldVector fields = load_.stored_->fields();
+  fields.resize(load_.options_.layout.columns->num_fields());
+  std::erase_if(fields, [&](const auto& other) {
+    const bool is_key = load_.key_.empty() || std::ranges::contains(load_.options_.layout.key, other->name());
+    return other != field && !(records && is_key);
+  });
+  const std::vector<StoredFile>& files = *TG_TRY(load_.stored());
+  TG_TRY(rows_.count_files());
+  for (uint32_t file = 0; file < files.size(); ++file) {
+    if (!may_pick(filter, files[file].data, *field)) continue;
+    const Positions deleted = TG_TRY(read_deletes(load_.folder_, files[file]));
+    uint32_t next_row = 0;
+    TG_TRY(scan_file(load_.folder_, files[file].data, arrow::schema(fields), {}, [&](const Batch& rows) -> Result<void> {
+      const uint32_t first_row = std::exchange(next_row, next_row + static_cast<uint32_t>(rows->num_rows()));
+      std::vector<uint32_t> picked = picked_rows(filter, *rows->GetColumnByName(filter.column));
+      std::erase_if(picked, [&](uint32_t row) { return deleted.contains(first_row + row); });
+      if (records) return picked.empty() ? Result<void>() : record_picked(file, first_row, rows, picked);
+      for (const uint32_t row : picked) rows_.remove(file, first_row + row);
+      rows_.staged().counts.deleted += std::ssize(picked);
+      return {};
+    }));
+  }
+  return {};
+}
+
+// Records a delete for each of the `picked` among some stored rows that is current.
+Result<void> ChangeWriter::record_picked(uint32_t file, uint32_t first_row, const Batch& stored,
+                                         const std::vector<uint32_t>& picked) {
+  const Batch rows = TG_TRY(conform(TG_TRY(take_rows(stored, picked)), load_.options_.layout.columns));
+  if (load_.key_.empty()) return record_deletes(file, first_row, rows);
+  const KeyIndex index(*rows, load_.key_);
+  const std::vector<Match> matches = TG_TRY(rows_.find(*rows, index, load_.key_, false));
+  const std::vector<const Match*> current = current_versions(matches, picked.size());
+  std::vector<uint32_t> chosen;
+  for (uint32_t row = 0; row < picked.size(); ++row) {
+    const Match* newest = current[index.first_like(row)];
+    if (newest != nullptr && newest->file == file && newest->position == first_row + picked[row]) chosen.push_back(row);
+  }
+  return record({.rows = TG_TRY(take_rows(rows, chosen)), .kinds = std::vector(chosen.size(), Change::remove)});
+}
+
 // For those of some stored `rows` that are current. A key is dealt with where its first version lies, and so once.
 Result<void> ChangeWriter::record_deletes(uint32_t file, int64_t first_row, const Batch& rows) {
   std::vector<int> key = load_.key_;
   for (int column = 0; load_.key_.empty() && column < rows->num_columns(); ++column) key.push_back(column);
   const KeyIndex index(*rows, key);
-  const std::vector<Match> matches = TG_TRY(find(*rows, index, key, true));
+  const std::vector<Match> matches = TG_TRY(rows_.find(*rows, index, key, true));
   const std::vector<const Match*> current = current_versions(matches, rows->num_rows());
   std::vector<int64_t> copies(rows->num_rows());
   std::vector<bool> met_before(rows->num_rows());
@@ -234,51 +261,6 @@ Result<void> ChangeWriter::record_deletes(uint32_t file, int64_t first_row, cons
   return record({.rows = TG_TRY(take_rows(rows, chosen, true)), .kinds = std::vector(chosen.size(), Change::remove)});
 }
 
-Result<std::vector<Match>> ChangeWriter::find(const arrow::RecordBatch& rows, const KeyIndex& index,
-                                              const std::vector<int>& key, bool among_own) {
-  static const std::vector<StoredFile> none;
-  if (stored_ == nullptr) stored_ = load_.replaces_ ? &none : TG_TRY(load_.stored());
-  const auto find_in = [&](const iceberg::TableFolder& folder, const std::vector<StoredFile>& files) {
-    return find_matches({.folder = folder,
-                         .files = files,
-                         .stored = *load_.stored_,
-                         .rows = rows,
-                         .index = index,
-                         .key = key,
-                         .with_history = with_history_,
-                         .threads = load_.options_.threads});
-  };
-  std::vector<Match> matches = TG_TRY(find_in(load_.folder_, *stored_));
-  for (Match& match : TG_TRY(find_in(load_.unpublished_, among_own ? own_ : none))) {
-    match.file += static_cast<uint32_t>(stored_->size());
-    matches.push_back(match);
-  }
-  std::erase_if(matches, [&](const Match& match) {
-    const auto gone = gone_.find(match.file);
-    return gone != gone_.end() && gone->second.contains(match.position);
-  });
-  return matches;
-}
-
-RowPlace ChangeWriter::place_of(const Match* match) const {
-  if (match == nullptr) return {};
-  if (match->file < stored_->size()) return {&load_.folder_, &(*stored_)[match->file].data, match->position};
-  return {&load_.unpublished_, &own_[match->file - stored_->size()].data, match->position};
-}
-
-Result<void> ChangeWriter::write(const Batch& rows, size_t lane) {
-  if (rows->num_rows() == 0) return {};
-  std::optional<DataWriter>& writer = writers_.at(lane);
-  if (!writer) writer.emplace(load_.new_writer());
-  // In slices, since a file's encodings are chosen and its row groups are ended between two batches.
-  constexpr int64_t slice_rows = 16384;
-  const Batch numbered = arrow::RecordBatch::Make(load_.stored_, rows->num_rows(), rows->columns());
-  for (int64_t first = 0; first < rows->num_rows(); first += slice_rows) {
-    TG_TRY(writer->write(numbered->Slice(first, slice_rows)));
-  }
-  return {};
-}
-
 // `chosen` numbers the rows of all the batches, and rises.
 Result<void> ChangeWriter::write_some(const std::vector<Batch>& batches, std::span<const uint32_t> chosen,
                                       size_t lane) {
@@ -287,31 +269,15 @@ Result<void> ChangeWriter::write_some(const std::vector<Batch>& batches, std::sp
   for (const Batch& rows : batches) {
     std::vector<uint32_t> here;
     for (; next != chosen.end() && *next < first + rows->num_rows(); ++next) here.push_back(*next - first);
-    if (!here.empty()) TG_TRY(write(TG_TRY(take_rows(rows, here)), lane));
+    if (!here.empty()) TG_TRY(rows_.write(TG_TRY(take_rows(rows, here)), lane));
     first += static_cast<uint32_t>(rows->num_rows());
   }
   return {};
 }
 
-Result<void> ChangeWriter::close_files() {
-  std::array<std::vector<iceberg::DataFile>, 2> files;
-  TG_TRY(parallel_for(writers_[1] ? 2 : 1, load_.options_.threads, [&](size_t lane) -> Result<void> {
-    if (writers_.at(lane)) files.at(lane) = TG_TRY(writers_.at(lane)->finish());
-    writers_.at(lane).reset();
-    return {};
-  }));
-  for (iceberg::DataFile& file : std::views::join(files)) own_.push_back({.data = std::move(file)});
-  return {};
-}
-
 Result<Staged> ChangeWriter::finish() {
   TG_TRY(flush());
-  TG_TRY(close_files());
-  const auto first_own = static_cast<uint32_t>(stored_ != nullptr ? stored_->size() : 0);
-  for (uint32_t i = 0; i < own_.size(); ++i) staged_.adopted.push_back({own_[i].data, std::move(gone_[first_own + i])});
-  gone_.erase(gone_.lower_bound(first_own), gone_.end());
-  staged_.superseded = std::move(gone_);
-  return std::move(staged_);
+  return rows_.finish();
 }
 
 }  // namespace tidegate

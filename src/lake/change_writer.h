@@ -1,10 +1,8 @@
 #pragma once
 
-#include <array>
 #include <vector>
 
-#include "lake/load.h"
-#include "lake/unsent_values.h"
+#include "lake/working_rows.h"
 
 namespace tidegate {
 
@@ -23,6 +21,9 @@ class ChangeWriter final : public ChangeSink {
   // Records a delete for each current row. Only for a table with history: a mirror is emptied by Scope::whole.
   Result<void> truncate() override;
 
+  // Deletes stored rows. Only for a writer that takes nothing else.
+  Result<void> remove_where(const RowFilter& filter);
+
   Result<Staged> finish();
 
  private:
@@ -31,25 +32,16 @@ class ChangeWriter final : public ChangeSink {
   Result<void> mirror_keyless(const Changes& changes);
   Result<void> record(Changes changes);
   Result<void> record_deletes(uint32_t file, int64_t first_row, const Batch& rows);
-
-  // Files are numbered with the stored ones first, and then our own.
-  Result<std::vector<Match>> find(const arrow::RecordBatch& rows, const KeyIndex& index, const std::vector<int>& key,
-                                  bool among_own);
-  Result<void> close_files();
-  RowPlace place_of(const Match* match) const;
-  Result<void> write(const Batch& rows, size_t lane = 0);
+  Result<void> record_picked(uint32_t file, uint32_t first_row, const Batch& stored,
+                             const std::vector<uint32_t>& picked);
   Result<void> write_some(const std::vector<Batch>& batches, std::span<const uint32_t> chosen, size_t lane);
 
   Load& load_;
+  WorkingRows rows_;
   bool with_history_;
   std::vector<Changes> chunk_;
   int64_t chunk_bytes_ = 0;
   bool is_whole_ = true;                              // No value of the chunk is unsent.
-  std::array<std::optional<DataWriter>, 2> writers_;  // By lane.
-  const std::vector<StoredFile>* stored_ = nullptr;   // Null until the first look-up.
-  std::vector<StoredFile> own_;
-  Staged::ByFile gone_;
-  Staged staged_;
 };
 
 }  // namespace tidegate

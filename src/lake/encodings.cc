@@ -35,6 +35,12 @@ Result<bool> looks_random(const arrow::Array& sample) {
   return TG_TRY(checked(codec->Compress(size, bytes->data(), std::ssize(packed), packed.data()))) > size * 98 / 100;
 }
 
+// Parquet has a column for each.
+void add_leaves(const std::shared_ptr<arrow::ArrayData>& values, arrow::ArrayVector& leaves) {
+  if (values->child_data.empty()) leaves.push_back(arrow::MakeArray(values));
+  for (const auto& child : values->child_data) add_leaves(child, leaves);
+}
+
 }  // namespace
 
 Result<std::shared_ptr<parquet::WriterProperties>> choose_encodings(const parquet::SchemaDescriptor& columns,
@@ -47,12 +53,12 @@ Result<std::shared_ptr<parquet::WriterProperties>> choose_encodings(const parque
       ->set_size_statistics_level(parquet::SizeStatisticsLevel::None)
       ->max_row_group_length(INT64_MAX);  // The caller ends row groups, by size.
 
+  arrow::ArrayVector leaves;
+  for (const auto& column : sample.column_data()) add_leaves(column, leaves);
   for (int i = 0; i < columns.num_columns(); ++i) {
     const parquet::ColumnDescriptor& column = *columns.Column(i);
     const parquet::Type::type stored = column.physical_type();
-    auto values = sample.column(i);
-    if (values->type_id() == arrow::Type::LIST) values = static_cast<const arrow::ListArray&>(*values).values();
-    values = values->Slice(0, sample_rows);
+    const auto values = leaves.at(i)->Slice(0, sample_rows);
 
     // Bounds leave out NaN, and readers that trust them then skip row groups that hold one.
     if (stored == parquet::Type::FLOAT || stored == parquet::Type::DOUBLE) settings.disable_statistics(column.path());

@@ -71,7 +71,8 @@ iceberg::DataFile describe_file(const parquet::FileMetaData& footer) {
   iceberg::DataFile file{.rows = footer.num_rows()};
   for (int i = 0; i < footer.num_columns(); ++i) {
     const parquet::ColumnDescriptor& column = *footer.schema()->Column(i);
-    if (column.max_repetition_level() == 0) file.columns[column.schema_node()->field_id()] = describe_column(footer, i);
+    const bool is_nested = column.schema_node()->parent() != footer.schema()->group_node();
+    if (!is_nested) file.columns[column.schema_node()->field_id()] = describe_column(footer, i);
   }
   for (int group = 0; group < footer.num_row_groups(); ++group) {
     file.split_offsets.push_back(footer.RowGroup(group)->file_offset());

@@ -24,8 +24,9 @@ constexpr std::string_view write_hint =
 // Parquet marks a column as UUID only for Arrow's extension type.
 std::shared_ptr<arrow::Field> annotate_uuids(const std::shared_ptr<arrow::Field>& field) {
   if (field->type()->Equals(uuid_type())) return field->WithType(arrow::extension::uuid());
-  if (field->type()->id() != arrow::Type::LIST) return field;
-  return field->WithType(arrow::list(annotate_uuids(field->type()->field(0))));
+  arrow::FieldVector members = field->type()->fields();
+  for (auto& member : members) member = annotate_uuids(member);
+  return members.empty() ? field : field->WithType(with_fields(*field->type(), members));
 }
 
 Result<std::shared_ptr<parquet::SchemaDescriptor>> parquet_schema(const arrow::Schema& schema) {

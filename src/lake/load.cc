@@ -3,6 +3,7 @@
 #include <arrow/array/data.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -106,7 +107,7 @@ Result<void> Load::look_at_base() {
   Layout had = table_.exists() ? table_.layout() : Layout();
   if (options_.evolution) had.columns = layout.columns;
   const bool continues = table_.state() && had == layout && !folder_.was_moved();
-  if (options_.scope == Scope::changes && (!continues || (key_.empty() && options_.tasks > 1))) {
+  if (options_.scope == Scope::changes && (!continues || (key_.empty() && options_.tasks > 1 && !options_.adds_only))) {
     return fail(ErrorKind::changed, "these changes do not fit the table in the lake");
   }
   replaces_ = options_.scope != Scope::changes && !(continues && (layout.keeps_versions() || options_.cancels));
@@ -170,6 +171,15 @@ Result<Batch> Load::admit(const Batch& incoming) const {
                 "name a `primary_key` that every row has, or leave those rows out with `where`");
   }
   return rows;
+}
+
+// New columns and times are the likeliest to differ, and the first difference ends a comparison.
+std::vector<int> Load::compared_columns() const {
+  std::vector<int> columns = lasting_;
+  std::erase_if(columns, [&](int column) { return std::ranges::contains(key_, column); });
+  std::ranges::stable_partition(columns, [&](int column) { return arrow::is_temporal(stored_->field(column)->type()->id()); });
+  columns.insert(columns.begin(), added_.begin(), added_.end());
+  return columns;
 }
 
 bool Load::is_unchanged(const Fingerprint& fingerprint) const {
@@ -251,6 +261,10 @@ Result<Committed> Load::commit(std::vector<Staged> staged, const Json& bookmark,
   } else if (options_.scope != Scope::changes && !replaces_) {
     TaskWriter sweeper(*this);
     TG_TRY(sweeper.delete_all_but(unite(staged, &Staged::matched)));
+    staged.push_back(TG_TRY(sweeper.finish()));
+  } else if (options_.replaced && !replaces_) {
+    ChangeWriter sweeper(*this);
+    TG_TRY(sweeper.remove_where(*options_.replaced));
     staged.push_back(TG_TRY(sweeper.finish()));
   }
   Committed committed;

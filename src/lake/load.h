@@ -57,8 +57,15 @@ struct Evolution {
   std::map<std::string, std::string> new_names;  // For stored columns whose name an added one takes.
 };
 
+// Picks stored rows by the value of one column. It never picks one that has NULL there.
+struct RowFilter {
+  std::string column;
+  Names among;                   // For a column of text. Sorted.
+  std::optional<int64_t> below;  // For a column of longs.
+};
+
 // One change to a table, from its first file to its commit. Tasks write to it through a TaskWriter each,
-// or a change log through one ChangeWriter.
+// a change log through one ChangeWriter, or rows whose keys may repeat through one MergeWriter.
 class Load {
  public:
   struct Options {
@@ -71,6 +78,9 @@ class Load {
     bool rebuilds = false;      // Unless this is set. Then the old rows may be unreadable, too.
     // For a keyless history with deletes, each of which cancels one equal row. A whole load cancels them all.
     bool cancels = false;
+    bool adds_only = false;             // Keyless rows are all new, and are compared with none.
+    bool repeats = false;               // A key may come more than once, so the load's one task needs a MergeWriter.
+    std::optional<RowFilter> replaced;  // These stored rows are deleted. The load must not update them too.
     size_t tasks = 1;  // How many TaskWriters there will be. A keyless table takes changes from just one.
     int threads = 1;
     iceberg::Properties properties;
@@ -83,6 +93,7 @@ class Load {
 
   // Whether its rows take the place of all that are stored, with no look at those.
   bool replaces() const { return replaces_; }
+  bool keys_repeat() const { return options_.repeats; }
 
   // The table's metadata as it will be, but for the snapshot.
   const iceberg::TableMetadata& metadata() const { return metadata_; }
@@ -100,11 +111,14 @@ class Load {
 
  private:
   friend class ChangeWriter;
+  friend class MergeWriter;
   friend class TaskWriter;
+  friend class WorkingRows;
 
   Load(Table& table, Options options, iceberg::TableMetadata metadata);
   Result<void> look_at_base();
   Result<Batch> admit(const Batch& incoming) const;  // With the layout's columns, and a key in every row.
+  std::vector<int> compared_columns() const;          // Those that decide whether a keyed row has changed.
   Result<void> set_aside_damaged_files();
   Result<const std::vector<StoredFile>*> stored();
   DataWriter new_writer() { return {new_files(), stored_, metadata_.spec()}; }

@@ -48,6 +48,12 @@ class FaultyStore final : public Store {
   Result<std::vector<Object>> list_all(std::string_view folder) override {
     return maybe([&] { return real_->list_all(folder); });
   }
+  Result<std::vector<Object>> find(std::string_view folder, const Search& search) override {
+    return real_->find(folder, search);
+  }
+  Result<std::string> read_version(const Object& object, int64_t offset, int64_t length) override {
+    return real_->read_version(object, offset, length);
+  }
   Result<void> move(std::string_view from, std::string_view to) override {
     return maybe([&] { return real_->move(from, to); });
   }

@@ -17,9 +17,9 @@ namespace {
 // Sorting the incoming values of a column pays only for the first few.
 constexpr size_t pruning_columns = 8;
 
-class Search {
+class KeySearch {
  public:
-  explicit Search(const Lookup& lookup) : lookup_(lookup) {
+  explicit KeySearch(const Lookup& lookup) : lookup_(lookup) {
     for (size_t i = 0; i < lookup.key.size(); ++i) {
       const arrow::ArrayData& values = *lookup.index.key()[i];
       if (i < pruning_columns || arrow::is_temporal(values.type->id())) {
@@ -120,7 +120,7 @@ class Search {
 
 Result<std::vector<Match>> find_matches(const Lookup& lookup) {
   if (lookup.files.empty()) return {};
-  const Search search(lookup);
+  const KeySearch search(lookup);
   std::vector<std::vector<Match>> by_file(lookup.files.size());
   TG_TRY(parallel_for(by_file.size(), lookup.threads, [&](size_t file) -> Result<void> {
     by_file[file] = TG_TRY(search.in_file(static_cast<uint32_t>(file)));
@@ -129,6 +129,15 @@ Result<std::vector<Match>> find_matches(const Lookup& lookup) {
   std::vector<Match> matches;
   for (const auto& some : by_file) matches.insert(matches.end(), some.begin(), some.end());
   return matches;
+}
+
+std::vector<const Match*> current_versions(const std::vector<Match>& matches, size_t rows) {
+  std::vector<const Match*> current(rows);
+  for (const Match& match : matches) {
+    if (current[match.row] == nullptr || match.seq > current[match.row]->seq) current[match.row] = &match;
+  }
+  std::ranges::replace_if(current, [](const Match* match) { return match != nullptr && match->is_delete; }, nullptr);
+  return current;
 }
 
 }  // namespace tidegate

@@ -40,4 +40,7 @@ struct Lookup {
 // column only while some match of that row group could still be the same.
 Result<std::vector<Match>> find_matches(const Lookup& lookup);
 
+// For the first of `rows` incoming rows with each key: its newest stored version. Null if that is a delete.
+std::vector<const Match*> current_versions(const std::vector<Match>& matches, size_t rows);
+
 }  // namespace tidegate

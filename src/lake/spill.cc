@@ -4,22 +4,10 @@
 #include <arrow/io/memory.h>
 #include <arrow/ipc/reader.h>
 #include <arrow/ipc/writer.h>
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <filesystem>
 
 #include "base/arrow_result.h"
 
 namespace tidegate {
-namespace {
-
-std::unexpected<Error> disk_error() {
-  return fail("cannot use a temporary file for rows that must wait: " + std::generic_category().message(errno),
-              "free some space in TMPDIR, or set it to another folder");
-}
-
-}  // namespace
 
 Result<Spill::Piece> Spill::put(const arrow::RecordBatch& batch) {
   auto options = arrow::ipc::IpcWriteOptions::Defaults();
@@ -29,32 +17,23 @@ Result<Spill::Piece> Spill::put(const arrow::RecordBatch& batch) {
 }
 
 Result<Spill::Piece> Spill::put_bytes(std::span<const std::byte> bytes) {
-  if (!file_) {
-    std::string name = std::filesystem::temp_directory_path() / "tidegate-XXXXXX";
-    const int descriptor = ::mkostemp(name.data(), O_CLOEXEC);
-    std::FILE* file = descriptor >= 0 && ::unlink(name.c_str()) == 0 ? ::fdopen(descriptor, "w+") : nullptr;
-    if (file == nullptr) return disk_error();
-    file_.reset(file, std::fclose);
-  }
-  if (!bytes.empty() && std::fwrite(bytes.data(), bytes.size(), 1, file_.get()) != 1) return disk_error();
-  return Piece{std::exchange(size_, size_ + std::ssize(bytes)), std::ssize(bytes)};
+  const int64_t offset = file_->reserve(std::ssize(bytes));
+  TG_TRY(file_->write(offset, {reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+  return Piece{offset, std::ssize(bytes)};
 }
 
-Result<std::shared_ptr<arrow::Buffer>> Spill::get_bytes(Piece piece) {
+Result<std::shared_ptr<arrow::Buffer>> Spill::get_bytes(Piece piece) const {
   std::shared_ptr<arrow::Buffer> bytes = TG_TRY(checked(arrow::AllocateBuffer(piece.bytes)));
-  if (std::fflush(file_.get()) != 0 ||
-      ::pread(::fileno(file_.get()), bytes->mutable_data(), piece.bytes, piece.offset) != piece.bytes) {
-    return disk_error();
-  }
+  TG_TRY(file_->read(piece.offset, {bytes->mutable_data_as<char>(), static_cast<size_t>(piece.bytes)}));
   return bytes;
 }
 
-Result<Batch> Spill::get(Piece piece) {
+Result<Batch> Spill::get(Piece piece, const Schema& schema) const {
   const std::shared_ptr<arrow::Buffer> bytes = TG_TRY(get_bytes(piece));
   auto options = arrow::ipc::IpcReadOptions::Defaults();
   options.use_threads = false;
   arrow::io::BufferReader reader(bytes);
-  return checked(arrow::ipc::ReadRecordBatch(schema_, nullptr, options, &reader));
+  return checked(arrow::ipc::ReadRecordBatch(schema, nullptr, options, &reader));
 }
 
 }  // namespace tidegate

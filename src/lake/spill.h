@@ -1,9 +1,9 @@
 #pragma once
 
-#include <cstdio>
 #include <memory>
 #include <span>
 
+#include "base/scratch_file.h"
 #include "base/types.h"
 
 namespace arrow {
@@ -12,7 +12,7 @@ class Buffer;
 
 namespace tidegate {
 
-// Batches of one schema, parked in a temporary file that has no name and so never outlives us.
+// Batches, parked in a temporary file. One thread may get while another puts.
 class Spill {
  public:
   struct Piece {
@@ -23,16 +23,16 @@ class Spill {
   explicit Spill(Schema schema) : schema_(std::move(schema)) {}
 
   Result<Piece> put(const arrow::RecordBatch& batch);
-  Result<Batch> get(Piece piece);
+  Result<Batch> get(Piece piece) const { return get(piece, schema_); }
+  Result<Batch> get(Piece piece, const Schema& schema) const;  // For a batch that had another.
 
   // For what goes with them.
   Result<Piece> put_bytes(std::span<const std::byte> bytes);
-  Result<std::shared_ptr<arrow::Buffer>> get_bytes(Piece piece);
+  Result<std::shared_ptr<arrow::Buffer>> get_bytes(Piece piece) const;
 
  private:
   Schema schema_;
-  std::shared_ptr<std::FILE> file_;  // Made at the first put.
-  int64_t size_ = 0;
+  std::shared_ptr<ScratchFile> file_ = std::make_shared<ScratchFile>();
 };
 
 }  // namespace tidegate

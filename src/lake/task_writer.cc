@@ -22,7 +22,7 @@ TaskWriter::TaskWriter(Load& load, const std::vector<iceberg::DataFile>& earlier
 
 Result<void> TaskWriter::upsert(const Batch& incoming) {
   const Batch rows = TG_TRY(load_.admit(incoming));
-  if (load_.options_.cancels && !load_.replaces_) return write(rows, Op::insert);
+  if ((load_.options_.cancels || load_.options_.adds_only) && !load_.replaces_) return write(rows, Op::insert);
   if (!load_.replaces_) return hold(rows, Holding::rows);
   if (!load_.options_.fingerprints) return write(rows, Op::insert);
   staged_.fingerprint.add(*rows);
@@ -113,13 +113,7 @@ Result<std::vector<Match>> TaskWriter::find(const arrow::RecordBatch& rows, cons
                 .key = key,
                 .with_history = load_.options_.layout.keeps_versions(),
                 .threads = load_.options_.tasks == 1 ? load_.options_.threads : 1};
-  if (holding_ == Holding::deletes || load_.key_.empty()) return find_matches(lookup);
-  // New columns and times are the likeliest to differ, and the first difference ends a comparison.
-  lookup.compared = load_.lasting_;
-  std::erase_if(lookup.compared, [&](int column) { return std::ranges::contains(key, column); });
-  std::ranges::stable_partition(lookup.compared,
-                                [&](int column) { return arrow::is_temporal(rows.column_data()[column]->type->id()); });
-  lookup.compared.insert(lookup.compared.begin(), load_.added_.begin(), load_.added_.end());
+  if (holding_ != Holding::deletes && !load_.key_.empty()) lookup.compared = load_.compared_columns();
   return find_matches(lookup);
 }
 

@@ -33,7 +33,7 @@ bool is_integer_like(Id::type id) {
   return id == Id::INT32 || id == Id::INT64 || id == Id::DATE32 || id == Id::TIME64 || id == Id::TIMESTAMP;
 }
 
-// For every type but lists.
+// For every type but lists and structs.
 std::string_view bytes_at(const arrow::ArrayData& column, int64_t row) {
   const Id::type id = column.type->id();
   if (id == Id::BOOL) return arrow::bit_util::GetBit(column.buffers[1]->data(), column.offset + row) ? "1" : "0";
@@ -47,12 +47,16 @@ std::string_view bytes_at(const arrow::ArrayData& column, int64_t row) {
 
 uint64_t hash_value(const arrow::ArrayData& column, int64_t row) {
   if (is_null(column, row)) return null_hash;
+  uint64_t hash = 0;
+  if (column.type->id() == Id::STRUCT) {
+    for (const auto& member : column.child_data) hash = fold(hash, hash_value(*member, column.offset + row));
+    return hash;
+  }
   if (column.type->id() != Id::LIST) {
     const std::string_view bytes = bytes_at(column, row);
     return XXH3_64bits(bytes.data(), bytes.size());
   }
   const auto* offsets = column.GetValues<int32_t>(1);
-  uint64_t hash = 0;
   for (int64_t i = offsets[row]; i < offsets[row + 1]; ++i) hash = fold(hash, hash_value(*column.child_data[0], i));
   return hash;
 }
@@ -108,6 +112,12 @@ void hash_into(const arrow::ArrayData& column, std::span<uint64_t> hashes) {
 
 bool same_value(const arrow::ArrayData& a, int64_t row_a, const arrow::ArrayData& b, int64_t row_b) {
   if (is_null(a, row_a) || is_null(b, row_b)) return is_null(a, row_a) && is_null(b, row_b);
+  if (a.type->id() == Id::STRUCT) {
+    for (size_t i = 0; i < a.child_data.size(); ++i) {
+      if (!same_value(*a.child_data[i], a.offset + row_a, *b.child_data[i], b.offset + row_b)) return false;
+    }
+    return true;
+  }
   if (a.type->id() != Id::LIST) return bytes_at(a, row_a) == bytes_at(b, row_b);
   const int32_t* in_a = a.GetValues<int32_t>(1) + row_a;
   const int32_t* in_b = b.GetValues<int32_t>(1) + row_b;
@@ -126,6 +136,8 @@ std::optional<int64_t> integer_at(const arrow::ArrayData& column, int64_t row) {
 bool Bounds::excludes(int64_t value) const {
   return value < decode_integer(lower).value_or(INT64_MIN) || value > decode_integer(upper).value_or(INT64_MAX);
 }
+
+bool Bounds::may_be_below(int64_t value) const { return decode_integer(lower).value_or(INT64_MIN) < value; }
 
 ValueSet::ValueSet(const arrow::ArrayData& column) : has_null_(column.GetNullCount() > 0) {
   const Id::type id = column.type->id();

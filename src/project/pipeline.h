@@ -20,24 +20,32 @@ struct PipelineTable {
 
 struct Pipeline {
   std::string name;
+  std::string file;
+  Reader reader = Reader::database;
   // A failure here, such as an unset password, matters only to commands that read the source.
   Result<SourceSpec> source;
   std::vector<PipelineTable> tables;  // None means every table of the source.
   LakeSettings lake;
   std::string prefix;
   bool plain = false;  // `format: parquet`.
-  Method default_method = Method::full;
+  std::optional<Method> default_method;
+  Names warnings;  // About its file, for each run to show.
 
   // With the pipeline's settings, and none of its own.
   PipelineTable table_named(const TableName& table) const;
+
+  WriteMode default_mode(const TableSpec& spec) const;
 
   // Within the bucket.
   std::string table_path(const std::string& table) const;
 };
 
-// `folder` and `lake` are the project's.
-Result<Pipeline> parse_pipeline(const std::string& name, const Setting& file, const std::string& folder,
+// `file` was read from `path`. `folder` and `lake` are the project's.
+Result<Pipeline> parse_pipeline(const std::string& path, const Setting& file, const std::string& folder,
                                 const LakeSettings& lake);
+
+// Folders within a bucket.
+Result<std::string> parse_prefix(const Setting& setting);
 
 // Fails if two tables would share a folder, or a name in SQL, where case does not count.
 Result<void> check_distinct(const std::vector<PipelineTable>& tables);

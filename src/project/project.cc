@@ -78,11 +78,10 @@ Result<void> Project::read_settings() {
 }
 
 Result<Pipeline> Project::read_pipeline(const std::string& path, const std::string& shown) const {
-  const std::string name = fs::path(path).stem();
-  if (!is_utf8(name))
+  if (!is_utf8(fs::path(path).stem().string()))
     return fail(ErrorKind::config, printable(shown) + " has a name that is not UTF-8", "rename the file");
   const Setting file = TG_TRY(Setting::parse(TG_TRY(read_text_file(path, shown)), shown, variables_));
-  return parse_pipeline(name, file, folder_, lake_);
+  return parse_pipeline(path, file, folder_, lake_);
 }
 
 Result<void> Project::check_collisions(const Entry& entry) const {

@@ -7,9 +7,21 @@
 #include <algorithm>
 #include <set>
 
+#include "base/json.h"
 #include "base/zone.h"
 
 namespace tidegate {
+namespace {
+
+constexpr int deepest_json = 100;
+constexpr size_t most_json_bytes = size_t{8} << 20;
+
+// Not 007 or 12e45, which are more often codes.
+bool is_plain_number(const std::string& text) {
+  return text.find_first_not_of("-.0123456789") == std::string::npos && parse_json(text).has_value();
+}
+
+}  // namespace
 
 Setting::Setting(std::shared_ptr<const File> file, std::string key, int line, const YAML::Node& node)
     : file_(std::move(file)), key_(std::move(key)), line_(line), node_(std::make_shared<YAML::Node>(node)) {}
@@ -36,7 +48,12 @@ Result<Setting> Setting::parse(std::string_view text, const std::string& shown, 
 
 std::string Setting::origin() const { return fmt::format("{}:{}", file_->shown, line_); }
 bool Setting::is_section() const { return node_->IsMap(); }
+bool Setting::is_list() const { return node_->IsSequence(); }
 bool Setting::is_empty() const { return node_->IsNull(); }
+
+Setting Setting::as_pipe_reads_it() const {
+  return {std::make_shared<File>(file_->shown, file_->variables, true), key_, line_, *node_};
+}
 
 std::unexpected<Error> Setting::wrong(std::string_view problem, std::string hint) const {
   return fail(ErrorKind::config, fmt::format("{}: {}", origin(), problem), std::move(hint));
@@ -46,7 +63,8 @@ Result<std::string> Setting::text() const {
   if (!node_->IsScalar()) {
     return wrong(printable(key_) + " must be a single value", "put it in quotes if it starts with [ or {, or is null");
   }
-  std::string text = TG_TRY(within(origin(), file_->variables.expand(node_->Scalar())));
+  std::string text = node_->Scalar();
+  if (!file_->is_of_pipe || text.contains("${")) text = TG_TRY(within(origin(), file_->variables.expand(text)));
   if (text.contains('\0')) return wrong(printable(key_) + " holds a NUL character", "remove it");
   return text;
 }
@@ -75,6 +93,36 @@ Result<std::vector<Setting>> Setting::items() const {
   std::vector<Setting> items;
   for (const auto& item : *node_) items.push_back({file_, "an item of " + key_, item.Mark().line + 1, item});
   return items;
+}
+
+Result<void> Setting::write_json(std::string& out, int depth) const {
+  // Aliases can make a short file stand for any amount.
+  if (depth > deepest_json || out.size() > most_json_bytes)
+    return wrong("this is nested more than 100 deep, or comes to more than 8 MiB", "check that no anchor refers to itself");
+  if (is_section() || is_list()) {
+    out += is_list() ? '[' : '{';
+    const std::vector<Setting> parts = is_list() ? TG_TRY(items()) : std::vector(TG_TRY(section()).members());
+    for (const Setting& part : parts) {
+      if (part.is_empty() && is_section() && part.key_.contains(':')) return part.wrong("a key here has no value", "put a space after the colon");
+      if (&part != parts.data()) out += ',';
+      if (is_section()) out += compact_json(part.key_) + ":";
+      TG_TRY(part.write_json(out, depth + 1));
+    }
+    out += is_list() ? ']' : '}';
+    return {};
+  }
+  const std::string value = is_empty() ? "" : TG_TRY(text());
+  std::string word = lower(value);
+  if (file_->is_of_pipe) word = word == "yes" || word == "on" ? "true" : word == "no" || word == "off" ? "false" : word;
+  const bool is_typed = node_->Tag() == "?" && (word == "true" || word == "false" || is_plain_number(word));
+  out += is_empty() ? "null" : is_typed ? word : compact_json(value);
+  return {};
+}
+
+Result<std::string> Setting::json() const {
+  std::string out;
+  TG_TRY(write_json(out, 0));
+  return out;
 }
 
 Result<void> Setting::collect(std::vector<Setting>& members, int& merges_left) const {

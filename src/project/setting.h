@@ -25,12 +25,19 @@ class Setting {
   const std::string& key() const { return key_; }
   std::string origin() const;  // "pipelines/shop.yaml:7"
   bool is_section() const;
+  bool is_list() const;
   bool is_empty() const;
+
+  // Then `$$` is two dollar signs, and yes, no, on and off are booleans to `json`.
+  Setting as_pipe_reads_it() const;
 
   Result<std::string> text() const;  // With variables filled in.
   Result<bool> flag() const;
   Result<Names> names() const;  // One name, or a list of them.
   Result<std::vector<Setting>> items() const;
+
+  // All of it, as JSON. A value with no quotes is a number or a boolean if JSON would read it as one.
+  Result<std::string> json() const;
 
   // Its text in lower case, which must be one of `choices`.
   Result<std::string> choice(const Names& choices) const;
@@ -44,10 +51,12 @@ class Setting {
   struct File {
     std::string shown;
     Variables variables;
+    bool is_of_pipe = false;
   };
 
   Setting(std::shared_ptr<const File> file, std::string key, int line, const YAML::Node& node);
   Result<void> collect(std::vector<Setting>& members, int& merges_left) const;
+  Result<void> write_json(std::string& out, int depth) const;
 
   std::shared_ptr<const File> file_;
   std::string key_;

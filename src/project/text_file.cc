@@ -1,13 +1,12 @@
 #include "project/text_file.h"
 
-#include <arrow/result.h>
-#include <arrow/util/utf8.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <fstream>
 
+#include "base/encoding.h"
 #include "base/text.h"
 
 namespace tidegate {
@@ -15,13 +14,19 @@ namespace {
 
 constexpr size_t most_bytes = size_t{8} << 20;
 
-std::optional<std::string> from_utf16(std::string bytes, bool big_endian) {
-  if (bytes.size() % 2 != 0) return std::nullopt;
-  for (size_t i = 0; big_endian && i < bytes.size(); i += 2) std::swap(bytes[i], bytes[i + 1]);
-  std::u16string units(bytes.size() / 2, 0);
-  std::memcpy(units.data(), bytes.data(), bytes.size());
-  const auto text = arrow::util::UTF16StringToUTF8(units);
-  return text.ok() ? std::optional(*text) : std::nullopt;
+// As they are, if they are not text of that encoding.
+std::string decoded(const std::string& bytes, const std::string& encoding) {
+  Result<TextDecoder> decoder = TextDecoder::open(encoding);
+  std::string text;
+  return decoder && decoder->append(bytes, text) && !decoder->is_within_a_character() ? text : bytes;
+}
+
+// A file that is UTF-8 in part has been pasted together, and would be garbled whichever way it was read.
+bool is_windows_text(std::string_view bytes) {
+  const auto is_wide_utf8 = [](std::string_view line) {
+    return is_utf8(line) && std::ranges::any_of(line, [](unsigned char c) { return c >= 0x80; });
+  };
+  return !is_utf8(bytes) && !bytes.starts_with(utf8_mark) && std::ranges::none_of(split(bytes, '\n'), is_wide_utf8);
 }
 
 }  // namespace
@@ -39,10 +44,12 @@ Result<std::string> read_text_file(const std::string& path, const std::string& s
     return fail(ErrorKind::config, fmt::format("cannot read {}: {}", shown, std::generic_category().message(errno)),
                 "check that it is a file that this user may read");
   }
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    bytes = from_utf16(bytes, bytes[0] == '\xFE').value_or(bytes);
+  if (const std::string encoding = wide_encoding(bytes); !encoding.empty()) {
+    bytes = decoded(bytes, encoding);
+  } else if (is_windows_text(bytes)) {
+    bytes = decoded(bytes, "WINDOWS-1252");
   }
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
+  if (bytes.starts_with(utf8_mark)) bytes.erase(0, utf8_mark.size());
 
   std::string text;
   for (size_t i = 0; i < bytes.size(); ++i) {

@@ -63,6 +63,12 @@ Result<Variables> Variables::from_dotenv(std::string_view text) {
   return variables;
 }
 
+Variables Variables::none() {
+  Variables variables;
+  variables.expands_ = false;
+  return variables;
+}
+
 std::optional<std::string> Variables::find(const std::string& name) const {
   if (const char* value = std::getenv(name.c_str())) return value;
   const auto found = from_file_.find(name);
@@ -70,6 +76,7 @@ std::optional<std::string> Variables::find(const std::string& name) const {
 }
 
 Result<std::string> Variables::expand(std::string_view text) const {
+  if (!expands_) return std::string(text);
   std::string out;
   while (!text.empty()) {
     if (!text.starts_with("${")) {

@@ -15,6 +15,9 @@ class Variables {
   // Lines of NAME=value, with optional `export`, quotes and # comments. Values are taken as they are written.
   static Result<Variables> from_dotenv(std::string_view text);
 
+  // For a file of another tool's, in which a dollar sign means nothing.
+  static Variables none();
+
   // Fills in ${VAR} and ${VAR:-default}, and turns $$ into $. What is filled in is not looked at again.
   Result<std::string> expand(std::string_view text) const;
 
@@ -22,6 +25,7 @@ class Variables {
   std::optional<std::string> find(const std::string& name) const;
 
   std::map<std::string, std::string> from_file_;
+  bool expands_ = true;
 };
 
 }  // namespace tidegate

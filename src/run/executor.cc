@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/parallel.h"
+#include "lake/merge_writer.h"
 #include "lake/task_writer.h"
 
 namespace tidegate {
@@ -36,18 +37,44 @@ class WritingSink final : public Sink {
   const OnRows& on_rows_;
 };
 
+class MergingSink final : public Sink {
+ public:
+  MergingSink(MergeWriter& writer, const OnRows& on_rows) : writer_(writer), on_rows_(on_rows) {}
+
+  Result<void> upsert(const Batch& rows) override { return take(rows, Change::update); }
+  Result<void> remove(const Batch& keys) override { return take(keys, Change::remove); }
+
+  // It has no earlier files to keep rows of.
+  Result<void> keep(const Batch& /*keys*/) override { return {}; }
+  void keep_all() override {}
+
+ private:
+  Result<void> take(const Batch& rows, Change kind) {
+    TG_TRY(on_rows_(rows->num_rows()));
+    return writer_.take({.rows = rows, .kinds = std::vector(rows->num_rows(), kind)});
+  }
+
+  MergeWriter& writer_;
+  const OnRows& on_rows_;
+};
+
+template <typename WriterSink, typename Writer>
+Result<TaskResult> read_into(Writer writer, TaskReader& source, const Job& job, const OnRows& on_rows) {
+  WriterSink sink(writer, on_rows);
+  ReadStats read = TG_TRY(source.read(job.work, sink));
+  return TaskResult{TG_TRY(writer.finish()), std::move(read)};
+}
+
 }  // namespace
 
-Result<TaskResult> run_task(Source& source, const Job& job, Load& load, const OnRows& on_rows) {
-  TaskWriter writer(load, job.earlier);
-  WritingSink sink(writer, on_rows);
-  ReadStats read = TG_TRY(source.read(job.work, sink));
-  TaskResult result{TG_TRY(writer.finish()), std::move(read)};
+Result<TaskResult> run_task(TaskReader& source, const Job& job, Load& load, const OnRows& on_rows) {
+  TaskResult result = TG_TRY(load.keys_repeat() ? read_into<MergingSink>(MergeWriter(load), source, job, on_rows)
+                                                : read_into<WritingSink>(TaskWriter(load, job.earlier), source, job, on_rows));
   if (job.when_done) TG_TRY(job.when_done(result));
   return result;
 }
 
-Result<std::vector<TaskResult>> LocalExecutor::run(Source& source, const std::vector<Job>& jobs, Load& load,
+Result<std::vector<TaskResult>> LocalExecutor::run(TaskReader& source, const std::vector<Job>& jobs, Load& load,
                                                    const OnRows& on_rows) {
   std::mutex mutex;
   Result<void> first_failure;

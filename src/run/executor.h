@@ -24,7 +24,7 @@ struct Job {
 };
 
 // One task from its source into a load. This is all that an executor has to run.
-Result<TaskResult> run_task(Source& source, const Job& job, Load& load, const OnRows& on_rows);
+Result<TaskResult> run_task(TaskReader& source, const Job& job, Load& load, const OnRows& on_rows);
 
 // Runs tasks on this machine, `threads` at a time over all the tables that share it.
 class LocalExecutor {
@@ -34,7 +34,7 @@ class LocalExecutor {
   int threads() const { return threads_; }
 
   // Once one task fails, the others stop at their next batch.
-  Result<std::vector<TaskResult>> run(Source& source, const std::vector<Job>& jobs, Load& load, const OnRows& on_rows);
+  Result<std::vector<TaskResult>> run(TaskReader& source, const std::vector<Job>& jobs, Load& load, const OnRows& on_rows);
 
  private:
   int threads_;

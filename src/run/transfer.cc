@@ -75,19 +75,23 @@ Result<void> Transfer::run(LocalExecutor& executor, TableRecord& record) {
   return with_load(table, options, record, [&](Load& load) { return run_and_commit(*this, executor, load, record); });
 }
 
-void note_commit(const Load& load, const ReadStats& read, const Committed& committed, TableRecord& record) {
+void note_reading(const ReadStats& read, TableRecord& record) {
   record.rows_read += read.rows;
   record.bytes_read += read.bytes;
+  for (const auto& [what, count] : read.losses) {
+    record.warnings.push_back(
+        fmt::format("{} ({}). `strict: true` refuses such values", what, counted(count, "value")));
+  }
+}
+
+void note_commit(const Load& load, const ReadStats& read, const Committed& committed, TableRecord& record) {
   record.inserted += committed.counts.inserted;
   record.updated += committed.counts.updated;
   record.deleted += committed.counts.deleted;
   record.bytes_written += committed.bytes;
   record.changed = record.changed || committed.new_snapshot;
   record.warnings.insert(record.warnings.end(), load.warnings().begin(), load.warnings().end());
-  for (const auto& [what, count] : read.losses) {
-    record.warnings.push_back(
-        fmt::format("{} ({}). `strict: true` refuses such values", what, counted(count, "value")));
-  }
+  note_reading(read, record);
 }
 
 Result<void> with_load(Table& table, Load::Options options, TableRecord& record,

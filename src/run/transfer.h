@@ -15,7 +15,7 @@ struct Resumption {
 
 // The loop that everything goes through: a plan's tasks, into files, into one commit with the next bookmark.
 struct Transfer {
-  Source& source;
+  TaskReader& source;
   Plan& plan;
   Table& table;
   Load::Options options;
@@ -34,6 +34,8 @@ struct Transfer {
 // Begins a load, lets `work` fill and commit it, and cleans up after it.
 Result<void> with_load(Table& table, Load::Options options, TableRecord& record,
                        const std::function<Result<void>(Load&)>& work);
+
+void note_reading(const ReadStats& read, TableRecord& record);
 
 // Adds a commit's counts and warnings to `record`.
 void note_commit(const Load& load, const ReadStats& read, const Committed& committed, TableRecord& record);

@@ -73,6 +73,10 @@ class ChangeLog {
 
   virtual Result<LogHealth> health(std::span<const Json> positions) = 0;
 
+  // The members that move a copy's position back to where another tool has stopped. Null if the log cannot be read
+  // from there.
+  virtual Result<Json> adopt(const std::string& /*log_position*/) { return Json(); }
+
   // Removes what the server keeps for us, and names it: "slot tidegate_shop".
   virtual Result<Names> drop() { return Names(); }
 };

@@ -24,7 +24,7 @@ ColumnBuilder::ColumnBuilder(Type type, bool strict)
       id_(type_->id()),
       strict_(strict),
       width_(id_ == arrow::Type::BOOL ? 1 : std::max(type_->byte_width(), 0)) {
-  if (id_ == arrow::Type::LIST) elements_ = std::make_unique<ColumnBuilder>(type_->field(0)->type(), strict);
+  for (const auto& member : type_->fields()) members_.emplace_back(member->type(), strict);
   if (id_ == arrow::Type::DECIMAL128) {
     precision_ = static_cast<const arrow::DecimalType&>(*type_).precision();
     scale_ = static_cast<const arrow::DecimalType&>(*type_).scale();
@@ -38,7 +38,9 @@ void ColumnBuilder::grow(int64_t more_bytes) {
 
 void ColumnBuilder::append_null() {
   static constexpr std::array<char, 16> zeros{};
-  if (width_ == 0) {
+  if (id_ == arrow::Type::STRUCT) {
+    for (ColumnBuilder& member : members_) member.append_null();
+  } else if (width_ == 0) {
     offsets_.push_back(offsets_.back());
   } else {
     push(zeros.data(), width_);
@@ -47,7 +49,7 @@ void ColumnBuilder::append_null() {
 }
 
 void ColumnBuilder::end_list() {
-  offsets_.push_back(static_cast<int32_t>(elements_->length_));
+  offsets_.push_back(static_cast<int32_t>(elements().length_));
   ++length_;
 }
 
@@ -78,11 +80,26 @@ Misfit ColumnBuilder::append_zero_date() {
   return lose("a zero date became NULL", "is a zero date, and `strict` is set");
 }
 
+Misfit ColumnBuilder::append_null_word() {
+  append_null();
+  return lose("a word such as N/A became NULL", "is not among `null_values`, and `strict` is set");
+}
+
+Misfit ColumnBuilder::count_cut_time() {
+  return lose("digits beyond a microsecond were cut off", "is finer than a microsecond, and `strict` is set");
+}
+
 Misfit ColumnBuilder::count_rounding() {
   return lose("a number became the nearest floating-point one", "would be rounded, and `strict` is set");
 }
 
-std::map<std::string_view, int64_t> ColumnBuilder::losses() const { return elements_ ? elements_->losses() : losses_; }
+std::map<std::string_view, int64_t> ColumnBuilder::losses() const {
+  auto all = losses_;
+  for (const ColumnBuilder& member : members_) {
+    for (const auto& [what, count] : member.losses()) all[what] += count;
+  }
+  return all;
+}
 
 std::shared_ptr<arrow::ArrayData> ColumnBuilder::finish() {
   arrow::BufferVector buffers(1);
@@ -91,12 +108,12 @@ std::shared_ptr<arrow::ArrayData> ColumnBuilder::finish() {
     std::memset(buffers[0]->mutable_data(), 0xFF, buffers[0]->size());
     for (const int64_t row : nulls_) arrow::bit_util::ClearBit(buffers[0]->mutable_data(), row);
   }
-  if (width_ == 0) buffers.push_back(arrow::Buffer::FromVector(offsets_));
+  if (width_ == 0 && id_ != arrow::Type::STRUCT) buffers.push_back(arrow::Buffer::FromVector(offsets_));
 
   const int64_t bytes = values_.length();
   arrow::ArrayDataVector children;
-  if (elements_) {
-    children.push_back(elements_->finish());
+  if (!members_.empty()) {
+    for (ColumnBuilder& member : members_) children.push_back(member.finish());
   } else if (id_ == arrow::Type::BOOL) {
     buffers.push_back(allocated(arrow::internal::BytesToBits({values_.data(), static_cast<size_t>(bytes)})));
     values_.Rewind(0);

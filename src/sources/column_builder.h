@@ -6,6 +6,7 @@
 #include <cstring>
 #include <map>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -46,14 +47,23 @@ class ColumnBuilder {
   }
 
   // A list is its elements, appended here, and then end_list.
-  ColumnBuilder& elements() { return *elements_; }
+  ColumnBuilder& elements() { return members_[0]; }
   void end_list();
+
+  // A struct is one value for each of its members, and then end_struct.
+  std::span<ColumnBuilder> members() { return members_; }
+  void end_struct() { ++length_; }
+
+  int64_t length() const { return length_; }
+  bool has_nulls() const { return !nulls_.empty(); }
 
   // The values that have no place in Iceberg. Each is counted.
   Misfit append_infinite_time(bool positive);
   Misfit append_nan_decimal();
   Misfit append_zero_date();
+  Misfit append_null_word();
   Misfit count_rounding();
+  Misfit count_cut_time();
 
   // How many values were changed so far, by what became of them.
   std::map<std::string_view, int64_t> losses() const;
@@ -75,14 +85,14 @@ class ColumnBuilder {
   Type type_;
   arrow::Type::type id_;
   bool strict_;
-  int width_;  // 0 for text, binary and lists. A boolean takes a byte until `finish`.
+  int width_;  // 0 for text, binary, lists and structs. A boolean takes a byte until `finish`.
   int precision_ = 0;
   int scale_ = 0;
   int64_t length_ = 0;
   arrow::BufferBuilder values_;
   std::vector<int32_t> offsets_{0};
   std::vector<int64_t> nulls_;
-  std::unique_ptr<ColumnBuilder> elements_;
+  std::vector<ColumnBuilder> members_;
   std::map<std::string_view, int64_t> losses_;
 };
 

@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "sources/mysql/mysql_source.h"
@@ -16,24 +14,34 @@ struct SourceKind {
   Result<std::unique_ptr<Source>> (*open)(const SourceSpec&);
 };
 
-}  // namespace
-
-Result<std::unique_ptr<Source>> open_source(const SourceSpec& spec) {
-  const std::vector<SourceKind> kinds{
+const SourceKind* kind_of(const SourceSpec& spec) {
+  static const std::vector<SourceKind> kinds{
       {{"postgres://", "postgresql://"}, "tap-postgres", open_postgres},
       {{"mysql://", "mariadb://"}, "tap-mysql", open_mysql},
       {{"sqlite:"}, "", open_sqlite},
   };
-  for (const SourceKind& kind : kinds) {
-    const auto starts_url = [&](const std::string& start) { return spec.url.starts_with(start); };
-    if (spec.tap.empty() ? std::ranges::any_of(kind.url_starts, starts_url) : spec.tap == kind.tap)
-      return kind.open(spec);
-  }
-  return fail(ErrorKind::config,
-              fmt::format("{}: this version cannot read {}", spec.origin,
-                          spec.tap.empty() ? "that kind of source.url" : "the tap " + quote(spec.tap)),
-              "write a url as postgres://user@host/database, mysql://user@host/database or sqlite:shop.db, or use "
-              "`tap: tap-postgres` or `tap: tap-mysql`");
+  const auto starts_url = [&](const std::string& start) { return spec.url.starts_with(start); };
+  const auto found = std::ranges::find_if(kinds, [&](const SourceKind& kind) {
+    return spec.tap.empty() ? std::ranges::any_of(kind.url_starts, starts_url) : spec.tap == kind.tap;
+  });
+  return found == kinds.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+Reader reader_of(const SourceSpec& spec, bool native) {
+  if (!spec.tap.empty()) return native && kind_of(spec) != nullptr ? Reader::database : Reader::tap;
+  static const Names buckets{"file", "s3", "s3a", "gs", "az", "abfs", "abfss", "wasb", "wasbs"};
+  const size_t scheme = spec.url.find("://");
+  const bool is_folder = scheme == std::string::npos || std::ranges::contains(buckets, spec.url.substr(0, scheme));
+  return is_folder && kind_of(spec) == nullptr ? Reader::files : Reader::database;
+}
+
+Result<std::unique_ptr<Source>> open_source(const SourceSpec& spec) {
+  if (const SourceKind* kind = kind_of(spec)) return kind->open(spec);
+  return fail(ErrorKind::config, spec.origin + ": this version cannot read that kind of source.url",
+              "write a url as postgres://user@host/database, mysql://user@host/database or sqlite:shop.db, or a folder "
+              "or bucket of files; or name a Singer tap in `tap`");
 }
 
 }  // namespace tidegate

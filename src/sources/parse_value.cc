@@ -15,6 +15,40 @@ namespace {
 
 using Id = arrow::Type;
 
+// Digits with an optional sign and point, as nearly all numbers are: read with no allocation.
+struct ShortNumber {
+  int64_t unscaled = 0;
+  int digits = 0;
+  int scale = 0;
+
+  static std::optional<ShortNumber> parse(std::string_view text) {
+    const bool negative = text.starts_with('-');
+    text.remove_prefix(negative ? 1 : 0);
+    if (text.size() > 18) return std::nullopt;
+    ShortNumber number;
+    for (size_t i = 0; i < text.size(); ++i) {
+      if (text[i] >= '0' && text[i] <= '9') {
+        number.unscaled = number.unscaled * 10 + (text[i] - '0');
+        ++number.digits;
+      } else if (text[i] == '.' && number.scale == 0 && i + 1 < text.size()) {
+        number.scale = static_cast<int>(text.size() - i - 1);
+      } else {
+        return std::nullopt;
+      }
+    }
+    if (negative) number.unscaled = -number.unscaled;
+    return number.digits > 0 ? std::optional(number) : std::nullopt;
+  }
+};
+
+template <typename Float>
+bool comes_back(std::string_view text, Float value) {
+  const auto plain = ShortNumber::parse(text);
+  if (plain && plain->digits <= std::numeric_limits<Float>::digits10) return true;
+  const std::string printed = fmt::to_string(value);
+  return printed == text || ExactNumber::parse(text) == ExactNumber::parse(printed);
+}
+
 Misfit parse_boolean(ColumnBuilder& column, std::string_view text) {
   const std::string word = lower(text);
   const bool yes = word == "1" || word == "t" || word == "true";
@@ -25,6 +59,12 @@ Misfit parse_boolean(ColumnBuilder& column, std::string_view text) {
 
 template <typename Int>
 Misfit parse_whole(ColumnBuilder& column, std::string_view text) {
+  Int plain = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), plain);
+  if (error == std::errc() && end == text.data() + text.size()) {
+    column.append(plain);
+    return nullptr;
+  }
   const auto number = ExactNumber::parse(text);
   if (!number) return "is not a number";
   if (number->exponent < 0) return "is not a whole number";
@@ -43,12 +83,16 @@ Misfit parse_float(ColumnBuilder& column, std::string_view text, bool may_round)
   if (error == std::errc::result_out_of_range) return "is out of range";
   if (error != std::errc() || end != text.data() + text.size()) return "is not a number";
   column.append(value);
-  // The value is kept if printing it gives the same number back.
-  if (ExactNumber::parse(text) == ExactNumber::parse(fmt::to_string(value))) return nullptr;
+  if (comes_back(text, value)) return nullptr;
   return may_round ? column.count_rounding() : "would be rounded";
 }
 
 Misfit parse_decimal(ColumnBuilder& column, std::string_view text) {
+  const auto plain = ShortNumber::parse(text);
+  if (plain && plain->scale <= column.scale() && plain->digits - plain->scale <= column.precision() - column.scale()) {
+    column.append(plain->unscaled * power_of_ten(column.scale() - plain->scale));
+    return nullptr;
+  }
   if (text == "NaN") return column.append_nan_decimal();
   const auto number = ExactNumber::parse(text);
   if (!number) return "is not a finite number";
@@ -89,6 +133,12 @@ Misfit parse_uuid(ColumnBuilder& column, std::string_view text) {
 }
 
 }  // namespace
+
+bool fits_a_double(std::string_view number) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(number.data(), number.data() + number.size(), value);
+  return error == std::errc() && comes_back(number, value);
+}
 
 bool is_zero_date(std::string_view text) {
   return text.starts_with("0000-00-00") && text.find_first_not_of("0-:. T") == std::string_view::npos;

@@ -29,6 +29,10 @@ std::string_view name_of(Method method) {
   return method == Method::full ? "full" : method == Method::incremental ? "incremental" : "log_based";
 }
 
+std::string_view name_of(Reader reader) {
+  return reader == Reader::database ? "database" : reader == Reader::files ? "files" : "tap";
+}
+
 std::optional<TableName> TableName::parse(std::string_view text) {
   const auto first = take_part(text);
   if (!first || first->empty()) return std::nullopt;

@@ -10,6 +10,8 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/types.h"
+#include "sources/files/file_settings.h"
+#include "sources/singer/tap_settings.h"
 
 // The seam between what is read and everything else. A source turns a position into tasks and the next position,
 // and a task into batches. It knows nothing of the lake.
@@ -23,12 +25,18 @@ struct SourceSpec {
 
   std::string url;  // May hold a password: never print it.
   std::string tap;
-  std::map<std::string, Value> config;
+  std::map<std::string, Value> config;  // For a built-in reader.
+  TapSettings singer;
   Names schemas;       // Where to look for "every table". Empty means everywhere.
   std::string folder;  // Where relative paths start.
   std::string origin;  // As "pipelines/shop.yaml:2", for messages.
   std::string reader;  // Tells this pipeline and lake from others that read the same change log.
 };
+
+// What reads a source. Only a database is a Source: files and taps find their columns as they read.
+enum class Reader { database, files, tap };
+
+std::string_view name_of(Reader reader);
 
 enum class Method { full, incremental, log_based };
 
@@ -59,6 +67,7 @@ struct Lookback {
 struct TableSpec {
   TableName name;
   Method method = Method::full;
+  bool method_is_open = false;  // The user has left it to the tap.
   std::string cursor;
   std::optional<Names> primary_key;
   std::vector<ColumnRule> columns;
@@ -66,6 +75,7 @@ struct TableSpec {
   std::optional<Lookback> lookback;
   bool strict = false;
   std::string timezone;
+  FileSettings files;
   std::map<std::string, std::string> origins;  // File and line by key; under "" those of the table.
 
   // A config error about this table: "<file>:<line of key>: table <name> <problem>".
@@ -155,21 +165,28 @@ struct ReadStats {
 
 class ChangeLog;
 
-// Threads may share one Source. ErrorKind::conflict from `read` means that a new plan may succeed.
-class Source {
+// Threads may share one. ErrorKind::conflict means that a new plan may succeed.
+class TaskReader {
  public:
-  virtual ~Source() = default;
+  virtual ~TaskReader() = default;
+  virtual Result<ReadStats> read(const Json& task, Sink& sink) = 0;
+};
+
+class Source : public TaskReader {
+ public:
   virtual Result<std::vector<TableName>> list_tables() = 0;
 
   // For a `log_based` table this plans a copy of all rows, with the position at which its log takes over.
   virtual Result<Plan> plan(const PlanRequest& request) = 0;
-  virtual Result<ReadStats> read(const Json& task, Sink& sink) = 0;
 
   // Null if it has none. It lives as long as the source, and asks nothing of the server until it is used.
   virtual ChangeLog* log() { return nullptr; }
 };
 
-// Connects, so that a wrong address or password is reported once and before any work.
+// `native` is whether a built-in reader may stand in for the tap.
+Reader reader_of(const SourceSpec& spec, bool native);
+
+// For a database. Connects, so that a wrong address or password is reported once and before any work.
 Result<std::unique_ptr<Source>> open_source(const SourceSpec& spec);
 
 }  // namespace tidegate

@@ -14,7 +14,10 @@ namespace {
 
 std::string sql_type(const arrow::DataType& type) {
   if (type.id() == arrow::Type::LIST) return sql_type(*type.field(0)->type()) + "[]";
-  return type_name(type);  // DuckDB knows all of Iceberg's names.
+  if (type.id() != arrow::Type::STRUCT) return type_name(type);  // DuckDB knows all of Iceberg's names.
+  Names members;
+  for (const auto& member : type.fields()) members.push_back(enclose(member->name(), '"') + " " + sql_type(*member->type()));
+  return fmt::format("STRUCT({})", join(members, ", "));
 }
 
 // Columns are called c<field id> here, so that none can clash with DuckDB's own or differ from another only in case.
@@ -48,8 +51,8 @@ Result<std::string> live_rows(SqlEngine& engine, const Table& table) {
   for (const auto& field : table.metadata().schema()->fields()) {
     const std::string type = sql_type(*field->type());
     columns.push_back(paths.empty() ? fmt::format("NULL::{} AS {}", type, alias(*field)) : alias(*field));
-    by_id.push_back(fmt::format("{}: {{name: '{}', type: '{}', default_value: NULL}}", iceberg::field_id(*field),
-                                alias(*field), type));
+    by_id.push_back(fmt::format("{}: {{name: '{}', type: {}, default_value: NULL}}", iceberg::field_id(*field),
+                                alias(*field), enclose(type, '\'')));
   }
   if (paths.empty()) return fmt::format("SELECT {} WHERE false", join(columns, ", "));
 

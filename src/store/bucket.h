@@ -18,6 +18,7 @@ class Bucket {
   struct Range {
     int64_t offset = 0;
     int64_t length = 0;
+    std::string version;  // Unless empty, the object must have it.
   };
 
   struct Page {
@@ -36,7 +37,9 @@ class Bucket {
 
   virtual Result<std::string> get(const std::string& key, std::optional<Range> range) = 0;
   virtual Result<int64_t> size(const std::string& key) = 0;
-  virtual Result<Page> list(const std::string& prefix, bool shallow, const std::string& page) = 0;
+  // It may leave out the keys that do not sort `after`.
+  virtual Result<Page> list(const std::string& prefix, bool shallow, const std::string& after,
+                            const std::string& page) = 0;
   virtual Result<void> put(const std::string& key, std::string_view bytes, bool if_absent) = 0;
   virtual Result<void> copy(const std::string& from, const std::string& to) = 0;
   virtual Result<void> remove(const std::string& key) = 0;

@@ -32,9 +32,13 @@ class BucketStore final : public Store {
   }
 
   Result<std::string> read(std::string_view path, int64_t offset, int64_t length) override {
+    return read_version({.path = std::string(path)}, offset, length);
+  }
+
+  Result<std::string> read_version(const Object& object, int64_t offset, int64_t length) override {
     if (length == 0) return "";
-    return call("read", path, [&](Bucket& bucket) -> Result<std::string> {
-      Result<std::string> bytes = bucket.get(key(path), Bucket::Range{offset, length});
+    return call("read", object.path, [&](Bucket& bucket) -> Result<std::string> {
+      Result<std::string> bytes = bucket.get(key(object.path), Bucket::Range{offset, length, object.version});
       if (bytes && std::ssize(*bytes) > length) return fail("the store sent more than the range that was asked for");
       return bytes;
     });
@@ -51,8 +55,11 @@ class BucketStore final : public Store {
     return names;
   }
 
-  Result<std::vector<Object>> list_all(std::string_view folder) override {
-    std::vector<Object> objects = TG_TRY(list_pages(folder, false));
+  Result<std::vector<Object>> list_all(std::string_view folder) override { return find(folder, {}); }
+
+  Result<std::vector<Object>> find(std::string_view folder, const Search& search) override {
+    std::vector<Object> objects =
+        TG_TRY(list_pages(folder, search.depth == 1, search.after.empty() ? "" : key(search.after)));
     // Consoles mark a folder with an empty object.
     std::erase_if(objects, [](const Object& object) { return object.path.empty() || object.path.ends_with('/'); });
     return objects;
@@ -112,13 +119,13 @@ class BucketStore final : public Store {
     return client_->call(fmt::format("{} {}", action, printable(uri(path))), request);
   }
 
-  Result<std::vector<Object>> list_pages(std::string_view folder, bool shallow) {
+  Result<std::vector<Object>> list_pages(std::string_view folder, bool shallow, const std::string& after = {}) {
     const std::string prefix = key(folder).empty() ? "" : key(folder) + "/";
     std::vector<Object> objects;
     std::string token;
     do {
       Bucket::Page page =
-          TG_TRY(call("list", folder, [&](Bucket& bucket) { return bucket.list(prefix, shallow, token); }));
+          TG_TRY(call("list", folder, [&](Bucket& bucket) { return bucket.list(prefix, shallow, after, token); }));
       for (Object& object : page.objects) {
         if (!object.path.starts_with(prefix)) continue;
         object.path.erase(0, root_.empty() ? 0 : root_.size() + 1);
@@ -151,7 +158,7 @@ Result<std::shared_ptr<Store>> open_bucket_store(std::string_view uri, Access ac
                                         : is_azure                        ? connect_azure
                                                                           : nullptr;
   if (connect == nullptr) {
-    return fail(ErrorKind::config, fmt::format("tidegate cannot keep a lake at {}://", printable(scheme)),
+    return fail(ErrorKind::config, fmt::format("tidegate knows no buckets at {}://", printable(scheme)),
                 "name a folder, or a bucket as s3://, gs:// or az://");
   }
 

@@ -13,6 +13,8 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "store/find_files.h"
+
 namespace tidegate {
 namespace {
 
@@ -194,6 +196,18 @@ class LocalStore final : public Store {
       for (Object& object : TG_TRY(list_all(path))) objects.push_back(std::move(object));
     }
     return objects;
+  }
+
+  Result<std::vector<Object>> find(std::string_view folder, const Search& search) override {
+    return find_files(TG_TRY(resolve(folder)), std::string(folder), search.depth);
+  }
+
+  Result<std::string> read_version(const Object& object, int64_t offset, int64_t length) override {
+    const fs::path full = TG_TRY(resolve(object.path));
+    Result<std::string> bytes = File::open(full, O_RDONLY).and_then([&](File file) { return file.read(offset, length); });
+    if (!bytes) bytes.error().hint = "let this user read the file";
+    if (bytes && version_of_file(full) != object.version) return fail(ErrorKind::conflict, "it has changed");
+    return bytes;
   }
 
   Result<void> put(std::string_view path, std::string_view bytes) override {

@@ -21,6 +21,13 @@ struct Object {
   std::string path;
   int64_t bytes = 0;
   Micros modified = 0;  // By the store's clock.
+  std::string version;  // Differs once it is written again. On a disk, only Store::find gives it.
+};
+
+// Which of the objects beneath a folder are wanted. A store may give more.
+struct Search {
+  size_t depth = SIZE_MAX;  // 1 for those directly inside.
+  std::string after;        // Only those whose paths sort after this one.
 };
 
 // A bucket of objects. Paths are relative to it, with "/" between their parts. Threads may share one Store.
@@ -47,6 +54,13 @@ class Store {
 
   // Every object beneath `folder`, at any depth.
   virtual Result<std::vector<Object>> list_all(std::string_view folder) = 0;
+
+  // The same for a folder of somebody's files: it follows links, passes over hidden folders, and gives versions.
+  // ErrorKind::not_found if it is a folder of a disk that is not there.
+  virtual Result<std::vector<Object>> find(std::string_view folder, const Search& search) = 0;
+
+  // As `read`, but ErrorKind::conflict unless the object is still as `find` gave it.
+  virtual Result<std::string> read_version(const Object& object, int64_t offset, int64_t length) = 0;
 
   // Readers see the old object or all of `bytes`.
   virtual Result<void> put(std::string_view path, std::string_view bytes) = 0;

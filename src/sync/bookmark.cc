@@ -7,8 +7,8 @@
 namespace tidegate {
 namespace {
 
-// Version 2 added `log_based`. The other methods still write version 1, which is the same for them.
-constexpr int bookmark_version = 2;
+// Version 2 added `log_based`, and version 3 files and taps. Each bookmark is written in the lowest that can hold it.
+constexpr int bookmark_version = 3;
 
 using Words = std::map<std::string, std::string>;
 
@@ -41,7 +41,9 @@ Result<std::optional<Bookmark>> Bookmark::of(const Table& table) {
   const Json& json = table.state()->bookmark;
   const auto read = [&]() -> Result<std::optional<Bookmark>> {
     TG_TRY(check_version(json, bookmark_version));
-    return Bookmark{.source_table = json.at("source_table").get<std::string>(),
+    const std::string reader = json.value("reader", "");
+    return Bookmark{.reader = reader == "files" ? Reader::files : reader == "tap" ? Reader::tap : Reader::database,
+                    .source_table = json.at("source_table").get<std::string>(),
                     .method = json.at("method") == "full"        ? Method::full
                               : json.at("method") == "log_based" ? Method::log_based
                                                                  : Method::incremental,
@@ -62,7 +64,7 @@ Result<std::optional<Bookmark>> Bookmark::of(const Table& table) {
 }
 
 Json Bookmark::to_json() const {
-  Json json{{"version", method == Method::log_based ? bookmark_version : 1},
+  Json json{{"version", reader != Reader::database ? bookmark_version : method == Method::log_based ? 2 : 1},
             {"source_table", source_table},
             {"method", name_of(method)},
             {"replication_key", cursor},
@@ -75,21 +77,23 @@ Json Bookmark::to_json() const {
             {"dropped_columns", dropped},
             {"position", position},
             {"reset", reset}};
+  if (reader != Reader::database) json["reader"] = name_of(reader);
   if (!copy_cause.empty()) json["copy_cause"] = copy_cause;
   return json;
 }
 
 Result<std::optional<CursorPosition>> Bookmark::cursor_position() const {
-  if (position.is_null() || method == Method::log_based) return std::nullopt;
+  if (position.is_null() || method == Method::log_based || reader != Reader::database) return std::nullopt;
   return CursorPosition::from_json(position);
 }
 
 std::optional<std::string> Bookmark::log_position() const {
-  if (method != Method::log_based || !position.is_object()) return std::nullopt;
+  if (method != Method::log_based || !position.is_object() || reader != Reader::database) return std::nullopt;
   return position.value("log_position", "");
 }
 
 Result<std::string> Bookmark::describe() const {
+  if (reader != Reader::database) return reset ? "" : position.value("shown", "");
   if (const auto in_log = log_position()) return *in_log;
   const auto at = TG_TRY(cursor_position());
   if (!at || !at->high) return "";
@@ -106,8 +110,10 @@ Result<void> Bookmark::check_settings(const Pipeline& pipeline, const PipelineTa
   };
   if (source_table != wanted.source_table) return changed("name", "the rows of " + quote(source_table));
   if (stored.plain != pipeline.plain) return changed("name", stored.plain ? "`format: parquet`" : "`format: iceberg`");
+  if (reader != pipeline.reader) return changed("name", fmt::format("another kind of source ({})", name_of(reader)));
   if (stored.mode != table.mode) return changed("write_mode", fmt::format("`write_mode: {}`", name_of(stored.mode)));
   if (spec.method == Method::full) return {};  // It reads every row anyway.
+  if (spec.method_is_open) return {};
   if (method != spec.method)
     return changed("replication_method", fmt::format("`replication_method: {}`", name_of(method)));
   if (cursor != spec.cursor) return changed("replication_key", "the replication_key " + quote(cursor));

@@ -11,13 +11,14 @@ namespace tidegate {
 
 // Where a pipeline's table stands in its source, and what that is a position in. It is committed with the rows.
 struct Bookmark {
+  Reader reader = Reader::database;
   std::string source_table;
   Method method = Method::full;
   std::string cursor;
   std::string filter;  // A digest of `where`, which may hold what a variable put there.
   Shape shape;
   Names dropped;  // Columns that the lake keeps, though the source no longer gives them.
-  Json position;
+  Json position;  // That of files or a tap has "shown" for `describe`, and "entry" for state.json.
   bool reset = false;      // The next run loads the table afresh.
   std::string copy_cause;  // Unless empty, why it must be copied before it follows its log any further.
 

@@ -51,7 +51,7 @@ struct LogRun::Follower {
   bool is_behind() const { return stage == Stage::behind; }
 };
 
-LogRun::LogRun(const RunContext& context, const std::vector<PipelineTable>& all, std::set<std::string> returning,
+LogRun::LogRun(const DatabaseContext& context, const std::vector<PipelineTable>& all, std::set<std::string> returning,
                Coasting* coasting)
     : context_(context),
       log_(*context.source.log()),

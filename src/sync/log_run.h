@@ -32,7 +32,7 @@ class LogRun {
 
   // `all` are the pipeline's `log_based` tables, of which a run may have only some. `returning` are those that were
   // not in the pipeline when it last ran. `coasting` may be null. All must outlive it.
-  LogRun(const RunContext& context, const std::vector<PipelineTable>& all, std::set<std::string> returning,
+  LogRun(const DatabaseContext& context, const std::vector<PipelineTable>& all, std::set<std::string> returning,
          Coasting* coasting);
 
   // Each of `tables` ends with a report, or among those to be copied. After a failure of the stream as a whole, the
@@ -52,7 +52,7 @@ class LogRun {
   Result<void> commit(Follower& follower, const TableRead& read, const LogRead& stream);
   void settle(Follower& follower, Result<void> result) const;
 
-  const RunContext& context_;
+  const DatabaseContext& context_;
   ChangeLog& log_;
   const std::vector<PipelineTable>& all_;
   std::set<std::string> returning_;

@@ -6,16 +6,19 @@
 
 #include "base/interrupt.h"
 #include "base/parallel.h"
+#include "sync/file_run.h"
 #include "sync/log_run.h"
 #include "sync/state.h"
 #include "sync/table_run.h"
+#include "sync/tap_run.h"
 
 namespace tidegate {
 namespace {
 
-Result<std::vector<PipelineTable>> every_table(const Pipeline& pipeline, Source& source) {
+Result<std::vector<PipelineTable>> every_table(const Pipeline& pipeline, const std::vector<TableName>& names) {
   std::vector<PipelineTable> tables;
-  for (const TableName& name : TG_TRY(source.list_tables())) tables.push_back(pipeline.table_named(name));
+  tables.reserve(names.size());
+  for (const TableName& name : names) tables.push_back(pipeline.table_named(name));
   if (tables.empty())
     return fail("the source has no table that this user may read", "check the database's name and the user's grants");
   TG_TRY(check_distinct(tables));
@@ -49,7 +52,7 @@ bool has_logged_table(const std::string& state_file) {
 }
 
 // First those that go on from a log, and then all others. A failure of the log is returned last.
-Result<void> load_tables(const RunContext& context, const std::vector<PipelineTable>& tables, LogRun* log,
+Result<void> load_tables(const DatabaseContext& context, const std::vector<PipelineTable>& tables, LogRun* log,
                          std::vector<TableReport>& reports) {
   std::vector<const PipelineTable*> logged;
   std::vector<LogRun::Copy> queried;
@@ -102,52 +105,83 @@ PipelineRunner::PipelineRunner(const Pipeline& pipeline, RunOptions options, Obs
 
 PipelineRunner::~PipelineRunner() = default;
 
-// `tables` are those that were chosen, or none if the source has to list them.
-Result<void> PipelineRunner::run_tables(std::vector<PipelineTable> tables, const std::string& state_file,
-                                        RunRecord& record) {
-  const Target& target = kept_->target;
-  const bool connects = !kept_->source;
-  if (connects) kept_->source = TG_TRY(target.check_catalog().and_then([&] { return target.open_source(); }));
-  Source& source = *kept_->source;
-  std::vector<PipelineTable> logged = pipeline_.tables;
-  if (tables.empty()) {
-    logged = TG_TRY(every_table(pipeline_, source));
-    tables = TG_TRY(choose_tables(pipeline_, logged, options_.tables));
-  }
-  std::erase_if(logged, std::not_fn(is_logged));
+// Of the run as a whole, and so under its first table.
+void PipelineRunner::warn(std::vector<TableReport>& reports, const std::string& text) {
+  reports[0].record.warnings.push_back(text);
+  observer_.warn(pipeline_.name, text);
+}
+
+void PipelineRunner::keep_due(std::vector<PipelineTable>& tables) {
   std::erase_if(tables, [&](const PipelineTable& table) { return kept_->loaded.contains(table.name); });
   left_some_out_ =
       std::erase_if(tables, [&](const PipelineTable& table) { return steady_now() < kept_->due_at[table.name]; }) > 0;
+}
+
+Result<void> PipelineRunner::load_database(const RunContext& run, std::vector<PipelineTable> tables,
+                                           const std::string& state_file, std::vector<TableReport>& reports) {
+  const bool connects = !kept_->source;
+  if (connects) kept_->source = TG_TRY(run.target.open_source());
+  Source& source = *kept_->source;
+  std::vector<PipelineTable> logged = pipeline_.tables;
+  if (tables.empty()) {
+    logged = TG_TRY(every_table(pipeline_, TG_TRY(source.list_tables())));
+    tables = TG_TRY(choose_tables(pipeline_, logged, options_.tables));
+  }
+  std::erase_if(logged, std::not_fn(is_logged));
+  keep_due(tables);
   if (!logged.empty() && source.log() == nullptr) return no_change_log(logged[0]);
 
-  LocalExecutor executor(options_.threads);
-  const RunContext context{target, options_, source, executor, observer_};
+  const DatabaseContext context{run, source};
   std::optional<LogRun> log;
   if (std::ranges::any_of(tables, is_logged)) {
     log.emplace(context, logged, newcomers(logged, state_file), options_.interval ? &kept_->coasting : nullptr);
   }
-  std::vector<TableReport> reports;
-  Result<void> loaded = load_tables(context, tables, log ? &*log : nullptr, reports);
-  // Of the run as a whole, and so under its first table.
-  const auto warn = [&](const std::string& text) {
-    reports[0].record.warnings.push_back(text);
-    observer_.warn(pipeline_.name, text);
-  };
+  TG_TRY(load_tables(context, tables, log ? &*log : nullptr, reports));
   const bool has_failures =
       std::ranges::any_of(reports, [](const TableReport& report) { return report.record.error.has_value(); });
   const bool tidies =
       log ? connects || has_failures : connects && source.log() != nullptr && has_logged_table(state_file);
-  if (tidies && loaded && !reports.empty() && !options_.dry_run && interrupting_signal() == 0) {
-    std::vector<TableName> names;
-    names.reserve(logged.size());
-    for (const PipelineTable& table : logged) names.push_back(table.source.name);
-    const Result<Names> tidied = source.log()->keep_only(names);
-    for (const std::string& text : tidied ? *tidied : Names{tidied.error().message + "; " + tidied.error().hint})
-      warn(text);
+  if (!tidies || reports.empty() || options_.dry_run || interrupting_signal() != 0) return {};
+  std::vector<TableName> names;
+  names.reserve(logged.size());
+  for (const PipelineTable& table : logged) names.push_back(table.source.name);
+  const Result<Names> tidied = source.log()->keep_only(names);
+  for (const std::string& text : tidied ? *tidied : Names{tidied.error().message + "; " + tidied.error().hint})
+    warn(reports, text);
+  return {};
+}
+
+Result<void> PipelineRunner::load_folder(const RunContext& context, std::vector<PipelineTable> tables,
+                                         std::vector<TableReport>& reports) {
+  const Store& lake = context.target.store();
+  Names own{lake.uri(""), lake.uri(pipeline_.prefix)};
+  for (const PipelineTable& table : pipeline_.tables) own.push_back(lake.uri(pipeline_.table_path(table.name)));
+  const Folder folder = TG_TRY(Folder::open(TG_TRY(pipeline_.source), own));
+  if (tables.empty()) {
+    tables = TG_TRY(choose_tables(pipeline_, TG_TRY(every_table(pipeline_, TG_TRY(folder.list_tables()))), options_.tables));
   }
+  keep_due(tables);
+  reports.resize(tables.size());
+  return parallel_for(tables.size(), options_.threads, [&](size_t i) -> Result<void> {
+    reports[i] = load_files(context, folder, tables[i]);
+    return {};
+  });
+}
+
+// `tables` are those that were chosen, or none if the source has to list them.
+Result<void> PipelineRunner::run_tables(std::vector<PipelineTable> tables, const std::string& state_file,
+                                        RunRecord& record) {
+  const Target& target = kept_->target;
+  if (!kept_->source) TG_TRY(target.check_catalog());
+  LocalExecutor executor(options_.threads);
+  const RunContext context{target, options_, executor, observer_};
+  std::vector<TableReport> reports;
+  Result<void> loaded = pipeline_.reader == Reader::tap     ? load_tap(context, reports)
+                        : pipeline_.reader == Reader::files ? load_folder(context, std::move(tables), reports)
+                                                            : load_database(context, std::move(tables), state_file, reports);
   if (std::ranges::any_of(reports, &TableReport::swept)) {
     const Result<int64_t> trimmed = target.log().trim();
-    if (!trimmed) warn("old run records were left behind: " + trimmed.error().message);
+    if (!trimmed) warn(reports, "old run records were left behind: " + trimmed.error().message);
   }
 
   std::map<std::string, Json> reached;
@@ -175,7 +209,10 @@ bool PipelineRunner::is_worth_recording(const RunRecord& record) {
 }
 
 Result<RunRecord> PipelineRunner::run() {
-  if (!kept_) kept_ = std::make_unique<Kept>(TG_TRY(Target::open(pipeline_)));
+  if (!kept_) {
+    kept_ = std::make_unique<Kept>(TG_TRY(Target::open(pipeline_)));
+    for (const std::string& text : pipeline_.warnings) observer_.warn(pipeline_.name, text);
+  }
   const Micros start = steady_now();
   RunRecord record{.pipeline = pipeline_.name, .started_at = now(), .dry_run = options_.dry_run};
   std::vector<PipelineTable> tables;

@@ -36,21 +36,12 @@ Result<Json> position_at(const Bookmark& bookmark, const std::string& value) {
   return CursorPosition::by_hand(kind, *parsed).to_json();
 }
 
-Result<void> create_empty(const Target& target, const PipelineTable& spec, Table& table, const std::string& value) {
-  const std::unique_ptr<Source> source = TG_TRY(target.open_source());
-  Plan plan = TG_TRY(source->plan(request_for(spec, 1)));
-  plan.tasks.clear();
-  Bookmark bookmark = Bookmark::of(spec.source, plan);
-  bookmark.position = TG_TRY(position_at(bookmark, value));
-  Transfer transfer{*source, plan, table, TG_TRY(target.load_options(spec, table, plan)), bookmark.to_json()};
-  LocalExecutor executor(1);
-  TableRecord record;
-  return transfer.run(executor, record);
-}
-
 Result<void> set_one(const Target& target, const PipelineTable& spec, const std::string& value) {
   Table table = TG_TRY(target.open_table(spec.name));
-  if (!table.exists()) return create_empty(target, spec, table, value);
+  if (!table.exists()) {
+    return create_empty(target, *TG_TRY(target.open_source()), spec, table,
+                        [&](const Bookmark& bookmark) { return position_at(bookmark, value); });
+  }
   std::optional<Bookmark> bookmark = TG_TRY(Bookmark::of(table));
   if (!bookmark || bookmark->reset) {
     return fail(fmt::format("table {} has no bookmark to move", quote(spec.name)),
@@ -68,6 +59,7 @@ Result<void> set_one(const Target& target, const PipelineTable& spec, const std:
 Result<Json> state_entry(const Bookmark& bookmark) {
   Json entry = {{"replication_method", name_of(bookmark.method)}};
   if (bookmark.reset) entry["reset"] = true;
+  if (bookmark.reader != Reader::database && !bookmark.reset) entry.update(bookmark.position.at("entry"));
   if (const auto in_log = bookmark.log_position()) entry["log_position"] = *in_log;
   const auto position = TG_TRY(bookmark.cursor_position());
   if (!position) return entry;
@@ -105,7 +97,27 @@ Result<void> write_state_file(const Target& target, const std::map<std::string, 
                 target.store().put(state_file_path(target), text));
 }
 
+Result<void> create_empty(const Target& target, Source& source, const PipelineTable& spec, Table& table,
+                          const std::function<Result<Json>(const Bookmark&)>& position) {
+  Plan plan = TG_TRY(source.plan(request_for(spec, 1)));
+  plan.tasks.clear();
+  Bookmark bookmark = Bookmark::of(spec.source, plan);
+  bookmark.position = TG_TRY(position(bookmark));
+  Transfer transfer{source, plan, table, TG_TRY(target.load_options(spec, table, plan)), bookmark.to_json()};
+  LocalExecutor executor(1);
+  TableRecord record;
+  return transfer.run(executor, record);
+}
+
+Result<void> set_cursor(const Target& target, const PipelineTable& spec, const std::string& value) {
+  return retry_conflicts([&] { return set_one(target, spec, value); });
+}
+
 Result<void> set_state(const Target& target, const std::string& table, const std::string& value) {
+  if (const Reader reader = target.pipeline().reader; reader != Reader::database) {
+    return fail(ErrorKind::config, "only a table of a built-in database reader has a cursor to set",
+                reader == Reader::tap ? "give a tap its state with `tidegate state import`" : "`tidegate state reset` has every file read again");
+  }
   const auto chosen = TG_TRY(choose_tables(target.pipeline(), TG_TRY(target.known_tables()), {table}));
   if (chosen.size() > 1)
     return fail(ErrorKind::config, quote(table) + " is loaded more than once", "give its name in the lake");
@@ -114,11 +126,13 @@ Result<void> set_state(const Target& target, const std::string& table, const std
                 "only a table with `replication_method: incremental` has one");
   }
   TG_TRY(target.check_bucket());
-  TG_TRY(retry_conflicts([&] { return set_one(target, chosen[0], value); }));
+  TG_TRY(set_cursor(target, chosen[0], value));
   return write_state_file(target);
 }
 
 Result<Names> drop_log(const Target& target) {
+  if (target.pipeline().reader != Reader::database)
+    return fail(ErrorKind::config, "only a built-in database reader has a slot to drop", "leave out --drop-slot");
   const std::unique_ptr<Source> source = TG_TRY(target.open_source());
   return source->log() != nullptr ? source->log()->drop() : Names();
 }
@@ -133,7 +147,7 @@ Result<Names> reset_state(const Target& target, const Names& tables) {
       std::optional<Bookmark> bookmark = TG_TRY(Bookmark::of(table));
       if (!bookmark) return {};
       bookmark->reset = true;
-      bookmark->position = nullptr;
+      if (bookmark->reader == Reader::database) bookmark->position = nullptr;
       TG_TRY(commit_bookmark(table, *bookmark));
       done.push_back(spec.name);
       return {};

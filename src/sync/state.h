@@ -24,6 +24,11 @@ Result<void> write_state_file(const Target& target, const std::map<std::string, 
 // Makes the next run read an incremental table from `value`, less its lookback. A table that has not been loaded
 // is created empty, for which the source is asked its columns.
 Result<void> set_state(const Target& target, const std::string& table, const std::string& value);
+Result<void> set_cursor(const Target& target, const PipelineTable& spec, const std::string& value);
+
+// Commits `table` with the source's columns and no rows. `position` gets the bookmark that all rows would have had.
+Result<void> create_empty(const Target& target, Source& source, const PipelineTable& spec, Table& table,
+                          const std::function<Result<Json>(const Bookmark&)>& position);
 
 // Makes the next run load these tables afresh, or all if none is named. Returns those that had a bookmark.
 Result<Names> reset_state(const Target& target, const Names& tables);

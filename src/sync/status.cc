@@ -24,6 +24,7 @@ Result<void> read_bookmark(const Target& target, const PipelineTable& spec, Tabl
     return fail("another engine has made it or changed its rows", reload_hint(target.pipeline(), spec));
   }
   if (!bookmark) return {};
+  if (spec.source.method_is_open) status.method = name_of(bookmark->method);
   status.bookmark = TG_TRY(bookmark->describe());
   status.state = TG_TRY(state_entry(*bookmark));
   if (bookmark->log_position()) status.log_position = bookmark->position;
@@ -47,6 +48,7 @@ Result<void> read_log(const Target& target, const std::vector<PipelineTable>& sp
   }
   // A slot holds the log back even if no table has a position on it.
   const auto is_logged = [](const PipelineTable& spec) { return spec.source.method == Method::log_based; };
+  if (target.pipeline().reader != Reader::database) return {};
   if (positions.empty() && std::ranges::none_of(specs, is_logged)) return {};
   const std::unique_ptr<Source> source = TG_TRY(target.open_source());
   if (source->log() == nullptr) return {};

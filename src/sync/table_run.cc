@@ -209,7 +209,7 @@ Result<void> TableRun::attempt() {
   return table.unless_overtaken(result);
 }
 
-TableRun::TableRun(const RunContext& context, const PipelineTable& spec, const std::optional<Error>& why,
+TableRun::TableRun(const DatabaseContext& context, const PipelineTable& spec, const std::optional<Error>& why,
                    const TableRecord& so_far)
     : context_(context), spec_(spec), earlier_warnings_(so_far.warnings), report_(TableReport::begin(spec)) {
   if (why) report_.record = so_far;

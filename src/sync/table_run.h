@@ -11,7 +11,7 @@ class TableRun {
  public:
   // `why` is for a `log_based` table that has a position: what keeps it from going on from there. And `so_far`
   // is what this run has done to it before.
-  TableRun(const RunContext& context, const PipelineTable& spec, const std::optional<Error>& why,
+  TableRun(const DatabaseContext& context, const PipelineTable& spec, const std::optional<Error>& why,
            const TableRecord& so_far);
 
   // A failure is in the record.
@@ -30,7 +30,7 @@ class TableRun {
   Result<std::optional<SchemaChange>> continue_history(const Table& table, PlanRequest request, Plan& plan) const;
   Result<Prepared> prepare_from(const Table& table, const Bookmark& from) const;
 
-  const RunContext& context_;
+  const DatabaseContext& context_;
   const PipelineTable& spec_;
   std::optional<std::string> reload_cause_;  // Set once `on_schema_change: reload` has come into force.
   std::optional<std::string> copy_cause_;

@@ -12,12 +12,15 @@ namespace tidegate {
 struct RunContext {
   const Target& target;
   const RunOptions& options;
-  Source& source;
   LocalExecutor& executor;
   Observer& observer;
 
   const Pipeline& pipeline() const { return target.pipeline(); }
   std::string title(const PipelineTable& spec) const { return pipeline().name + "." + spec.name; }
+};
+
+struct DatabaseContext : RunContext {
+  Source& source;
 };
 
 struct TableReport {

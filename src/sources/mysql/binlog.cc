@@ -169,6 +169,13 @@ class Binlog final : public ChangeLog {
     return health;
   }
 
+  Result<Json> adopt(const std::string& log_position) override {
+    const std::optional<LogPoint> given = LogPoint::parse(log_position);
+    if (!given) return Json();
+    const LogPosition position = TG_TRY(position_before(pool_.address(), *given));
+    return Json{{"log_position", position.point.text()}, {"file_time", position.file_time}, {"gtids", nullptr}};
+  }
+
  private:
   Result<Plan> plan_table(Connection& connection, const LogSettings& settings, const LogEnd& end,
                           const LogTable& logged, std::optional<Planned>& planned) {

@@ -11,17 +11,22 @@ std::strong_ordering LogPoint::operator<=>(const LogPoint& other) const {
   return std::tie(file, offset) <=> std::tie(other.file, other.offset);
 }
 
-Result<LogPosition> LogPosition::from_json(const Json& json) {
-  const std::string text = json.is_object() ? json.value("log_position", "") : "";
+std::optional<LogPoint> LogPoint::parse(std::string_view text) {
   const size_t colon = text.rfind(':');
   const auto offset = colon == std::string::npos ? std::nullopt : parse_integer(text.substr(colon + 1));
-  if (!offset || !json.contains("server")) {
+  if (!offset) return std::nullopt;
+  return LogPoint{std::string(text.substr(0, colon)), static_cast<uint64_t>(*offset)};
+}
+
+Result<LogPosition> LogPosition::from_json(const Json& json) {
+  const auto point = LogPoint::parse(json.is_object() ? json.value("log_position", "") : "");
+  if (!point || !json.contains("server")) {
     return fail(ErrorKind::lost, "its position is not one that tidegate has taken in a binary log",
                 "keep the pipeline's source the same");
   }
   return catching([&]() -> Result<LogPosition> {
     const auto gtids = optional_member<std::string>(json, "gtids");
-    return LogPosition{.point = {text.substr(0, colon), static_cast<uint64_t>(*offset)},
+    return LogPosition{.point = *point,
                        .server = json.at("server").get<std::string>(),
                        .file_time = json.at("file_time").get<uint32_t>(),
                        .gtids = gtids ? GtidSet::parse(*gtids) : std::nullopt,

@@ -15,6 +15,7 @@ struct LogPoint {
   std::string file;
   uint64_t offset = first_event;
 
+  static std::optional<LogPoint> parse(std::string_view text);
   std::string text() const;  // mysql-bin.000042:12345
 
   // The numbers in file names grow longer after 999999.

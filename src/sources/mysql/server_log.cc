@@ -219,6 +219,27 @@ Result<LogPosition> position_of_copy(Connection& connection, const Address& addr
   return position;
 }
 
+Result<LogPosition> position_before(const Address& address, const LogPoint& point) {
+  const auto find = [&]() -> Result<LogPosition> {
+    LogPosition position{.point = {point.file}, .file_time = TG_TRY(file_time(address, point.file))};
+    LogStream stream = TG_TRY(LogStream::open(address, {point.file}));
+    bool is_between_events = point.offset == LogPoint::first_event;
+    while (const auto header = EventHeader::of(TG_TRY(stream.next()))) {
+      if (header->end == 0) continue;  // The server has made it up.
+      const uint64_t start = header->end - header->size;
+      if (start > point.offset) break;
+      is_between_events = is_between_events || start == point.offset || header->end == point.offset;
+      constexpr std::array beginnings{EventType::gtid, EventType::anonymous_gtid, EventType::tagged_gtid, EventType::mariadb_gtid};
+      if (std::ranges::contains(beginnings, header->type)) position.point.offset = start;
+      if (header->type == EventType::commit && header->end <= point.offset) position.point.offset = header->end;
+      if (header->type == EventType::rotate || header->type == EventType::stop) break;
+    }
+    return is_between_events ? Result<LogPosition>(position) : fail("no event starts there");
+  };
+  return within("the binary log cannot be read from " + printable(point.text()), find(),
+                "it is purged, or another server's: take the table out of the state file, and it is copied whole");
+}
+
 Result<LogStream> LogStream::open(const Address& address, const LogPoint& from) {
   Session session = TG_TRY(Connection::open(address));
   // These say that we know of checksums and of MariaDB's own events. With NONE, the one event that the server makes

@@ -52,6 +52,10 @@ Result<Names> check_logged_table(Connection& connection, const LogSettings& sett
 Result<LogPosition> position_of_copy(Connection& connection, const Address& address, const LogSettings& settings,
                                      const LogEnd& at, const MysqlTable& table);
 
+// The point and file time of the last place between two transactions that is not after `point`, which another tool
+// may have saved in the middle of one.
+Result<LogPosition> position_before(const Address& address, const LogPoint& point);
+
 // The events from a point on, over a connection of its own. It takes no server id, so it displaces no replica.
 class LogStream {
  public:

@@ -76,6 +76,7 @@ class AzureBucket final : public Bucket {
     return checked([&]() -> Result<std::string> {
       blobs::DownloadBlobOptions options;
       if (range) options.Range = http::HttpRange{range->offset, range->length};
+      if (range && !range->version.empty()) options.AccessConditions.IfMatch = Azure::ETag(range->version);
       try {
         const auto body = blob(key).Download(options).Value.BodyStream;
         std::string bytes(body->Length(), '\0');
@@ -94,7 +95,7 @@ class AzureBucket final : public Bucket {
     return checked([&]() -> Result<int64_t> { return blob(key).GetProperties().Value.BlobSize; });
   }
 
-  Result<Page> list(const std::string& prefix, bool shallow, const std::string& token) override {
+  Result<Page> list(const std::string& prefix, bool shallow, const std::string& /*after*/, const std::string& token) override {
     return checked([&]() -> Result<Page> {
       blobs::ListBlobsOptions options;
       if (!prefix.empty()) options.Prefix = prefix;
@@ -154,7 +155,10 @@ class AzureBucket final : public Bucket {
     Page page{.next = listed.NextPageToken.ValueOr("")};
     for (const blobs::Models::BlobItem& item : listed.Blobs) {
       const auto modified = static_cast<std::chrono::system_clock::time_point>(item.Details.LastModified);
-      page.objects.push_back({item.Name, item.BlobSize, modified.time_since_epoch() / std::chrono::microseconds(1)});
+      // A listing leaves out the quotes that a condition needs.
+      const std::string tag = item.Details.ETag.HasValue() ? item.Details.ETag.ToString() : "";
+      page.objects.push_back({item.Name, item.BlobSize, modified.time_since_epoch() / std::chrono::microseconds(1),
+                              tag.empty() || tag.starts_with('"') ? tag : enclose(tag, '"')});
     }
     return page;
   }

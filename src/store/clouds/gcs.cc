@@ -19,8 +19,12 @@ class GcsBucket final : public Bucket {
       : name_(std::move(name)), client_(options), hint_(std::move(hint)) {}
 
   Result<std::string> get(const std::string& key, std::optional<Range> range) override {
+    const std::optional<int64_t> generation = range ? parse_integer(range->version) : std::nullopt;
+    // An object that is marked as gzip would otherwise come unpacked and whole, whatever the range.
     gcs::ObjectReadStream stream = client().ReadObject(
-        name_, key, range ? gcs::ReadRange(range->offset, range->offset + range->length) : gcs::ReadRange());
+        name_, key, range ? gcs::ReadRange(range->offset, range->offset + range->length) : gcs::ReadRange(),
+        generation ? gcs::IfGenerationMatch(*generation) : gcs::IfGenerationMatch(),
+        generation ? gcs::AcceptEncodingGzip() : gcs::AcceptEncoding());
     std::string bytes;
     std::array<char, 65536> block;
     while (stream.read(block.data(), block.size()).gcount() > 0) bytes.append(block.data(), stream.gcount());
@@ -35,14 +39,15 @@ class GcsBucket final : public Bucket {
   }
 
   // The SDK turns the pages.
-  Result<Page> list(const std::string& prefix, bool shallow, const std::string& /*token*/) override {
+  Result<Page> list(const std::string& prefix, bool shallow, const std::string& after, const std::string& /*token*/) override {
     Page page;
     for (const auto& item : client().ListObjectsAndPrefixes(name_, gcs::Prefix(prefix),
-                                                            shallow ? gcs::Delimiter("/") : gcs::Delimiter())) {
+                                                            shallow ? gcs::Delimiter("/") : gcs::Delimiter(),
+ after.empty() ? gcs::StartOffset() : gcs::StartOffset(after))) {
       TG_TRY(checked(item.status()));
       if (const auto* object = absl::get_if<gcs::ObjectMetadata>(&*item)) {
         const Micros modified = object->updated().time_since_epoch() / std::chrono::microseconds(1);
-        page.objects.push_back({object->name(), static_cast<int64_t>(object->size()), modified});
+        page.objects.push_back({object->name(), static_cast<int64_t>(object->size()), modified, std::to_string(object->generation())});
       } else {
         page.objects.push_back({absl::get<std::string>(*item)});
       }

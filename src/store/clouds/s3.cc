@@ -78,6 +78,7 @@ class S3Bucket final : public Bucket {
   Result<std::string> get(const std::string& key, std::optional<Range> range) override {
     auto request = about<model::GetObjectRequest>(key);
     if (range) request.SetRange(fmt::format("bytes={}-{}", range->offset, range->offset + range->length - 1));
+    if (range && !range->version.empty()) request.SetIfMatch(range->version);
     auto outcome = client()->GetObject(request);
     if (outcome.GetError().GetResponseCode() == Aws::Http::HttpResponseCode::REQUESTED_RANGE_NOT_SATISFIABLE) return "";
     const auto result = TG_TRY(checked(std::move(outcome)));
@@ -90,15 +91,16 @@ class S3Bucket final : public Bucket {
     return TG_TRY(checked(client()->HeadObject(about<model::HeadObjectRequest>(key)))).GetContentLength();
   }
 
-  Result<Page> list(const std::string& prefix, bool shallow, const std::string& token) override {
+  Result<Page> list(const std::string& prefix, bool shallow, const std::string& after, const std::string& token) override {
     auto request = model::ListObjectsV2Request().WithBucket(name_).WithPrefix(prefix);
     if (shallow) request.SetDelimiter("/");
+    if (!after.empty()) request.SetStartAfter(after);
     if (!token.empty()) request.SetContinuationToken(token);
     const auto result = TG_TRY(checked(client()->ListObjectsV2(request)));
     Page page{.next = result.GetIsTruncated() ? result.GetNextContinuationToken() : ""};
     if (result.GetIsTruncated() && page.next.empty()) return fail("the store cut the listing short");
     for (const auto& object : result.GetContents()) {
-      page.objects.push_back({object.GetKey(), object.GetSize(), object.GetLastModified().Millis() * 1000});
+      page.objects.push_back({object.GetKey(), object.GetSize(), object.GetLastModified().Millis() * 1000, object.GetETag()});
     }
     for (const auto& folder : result.GetCommonPrefixes()) page.objects.push_back({folder.GetPrefix()});
     return page;

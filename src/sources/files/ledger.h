@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+
+#include "sources/values/evidence.h"
+#include "store/store.h"
+
+namespace tidegate {
+
+// The files whose rows a table holds. One that has since been removed stays listed, in case it comes back.
+struct Ledger {
+  struct Entry {
+    std::string version;
+    std::string content;  // A digest. Empty, as is the version, if the file is to be read again.
+  };
+
+  std::map<std::string, Entry> files;
+
+  Result<std::string> encode() const;
+  static Result<Ledger> decode(std::string_view bytes);
+};
+
+// Where a table stands in its files.
+struct FilePosition {
+  Evidence columns;
+  Names excluded;
+  int64_t files = 0;
+
+  std::string ledger;   // Its name.
+  std::string listing;  // Of a run that left no file unread. While it is the same, the ledger need not be opened.
+
+  // In place of those, with `replication_key: _tg_file`.
+  std::string last;
+  Names retried;  // Bad files before the last.
+
+  Json to_json(bool by_name) const;
+  static Result<FilePosition> from_json(const Json& json);
+};
+
+// The same for the same files and versions, in any order.
+std::string listing_digest(std::span<const Object> files);
+
+}  // namespace tidegate

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "base/json.h"
+#include "base/text.h"
+
+// A tap's STATE is kept as text, so that each digit goes back as it came. It is opaque, but most taps file each
+// stream's place under "bookmarks". An empty text is no state.
+namespace tidegate {
+
+// Whether the places of its streams can be told apart.
+bool has_bookmarks(const std::string& state);
+
+// What makes the tap send `streams` from their start. Of a state with no bookmarks nothing is left.
+std::string without_bookmarks(const std::string& state, const Names& streams);
+
+// `state` with the bookmarks that `other` has for `streams`, and no others for them.
+std::string with_bookmarks_of(const std::string& state, const std::string& other, const Names& streams);
+
+// The bookmark of the first of `streams` that has one, or null.
+Json bookmark_in(const std::string& state, const Names& streams);
+
+// The state in a file of another tool: the state itself, a STATE message, or what Meltano keeps.
+Result<std::string> state_in_file(std::string_view text);
+
+}  // namespace tidegate

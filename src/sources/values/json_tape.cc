@@ -1,0 +1,177 @@
+#include "sources/values/json_tape.h"
+
+#include <fmt/format.h>
+#include <simdjson.h>
+
+#include "base/json.h"
+#include "base/text.h"
+
+namespace tidegate {
+namespace {
+
+namespace lazy = simdjson::ondemand;
+using Kind = JsonValue::Kind;
+
+static_assert(JsonTape::padding >= simdjson::SIMDJSON_PADDING);
+
+bool is_number(std::string_view text) {
+  const auto take = [&](char c) {
+    const bool found = text.starts_with(c);
+    text.remove_prefix(found ? 1 : 0);
+    return found;
+  };
+  const auto digits = [&] {
+    const size_t before = text.size();
+    while (!text.empty() && text[0] >= '0' && text[0] <= '9') text.remove_prefix(1);
+    return text.size() < before;
+  };
+  take('-');
+  if (!take('0') && !digits()) return text == "NaN" || text == "Infinity";
+  if (take('.') && !digits()) return false;
+  if (!take('e') && !take('E')) return text.empty();
+  if (!take('+')) take('-');
+  return digits() && text.empty();
+}
+
+void write_string(std::string_view text, std::string& out) {
+  const auto needs_escape = [](unsigned char c) { return c < 0x20 || c == '"' || c == '\\'; };
+  if (std::ranges::any_of(text, needs_escape)) {
+    out += compact_json(text);
+  } else {
+    out.append("\"").append(text).append("\"");
+  }
+}
+
+void write(const JsonValue& value, std::string& out) {
+  if (value.kind == Kind::string) {
+    write_string(value.text, out);
+    return;
+  }
+  out += value.text;
+  if (!value.is_nested()) return;
+  out += value.kind == Kind::object ? '{' : '[';
+  for (const JsonValue& member : value) {
+    if (&member != &*value.begin()) out += ',';
+    if (value.kind == Kind::object) write_string(member.key, out);
+    if (value.kind == Kind::object) out += ':';
+    write(member, out);
+  }
+  out += value.kind == Kind::object ? '}' : ']';
+}
+
+}  // namespace
+
+const JsonValue* JsonValue::find(std::string_view name) const {
+  for (const JsonValue& member : *this) {
+    if (member.key == name) return member.is_null() ? nullptr : &member;
+  }
+  return nullptr;
+}
+
+std::string JsonValue::json() const {
+  std::string out;
+  write(*this, out);
+  return out;
+}
+
+// simdjson's own tree would turn each number into a double.
+class JsonTape::Parser {
+ public:
+  simdjson::error_code parse(std::string_view text, bool mends) {
+    values_.clear();
+    mends_ = mends;
+    lazy::document document;
+    lazy::value root;
+    if (const auto error = parser_.iterate(text.data(), text.size(), text.size() + padding).get(document)) return error;
+    if (const auto error = document.get_value().get(root)) return error;
+    if (const auto error = take(root, {}, 1)) return error;
+    return document.at_end() ? simdjson::SUCCESS : simdjson::TRAILING_CONTENT;
+  }
+
+  const JsonValue* root() const { return values_.data(); }
+
+ private:
+  simdjson::error_code take(lazy::value value, std::string_view key, int level) {
+    std::string_view token = value.raw_json_token();
+    if (token.empty()) return simdjson::TAPE_ERROR;
+    if (token[0] == '"') return value.get_string(mends_).get(values_.emplace_back(Kind::string, 1, key).text);
+    if (token[0] == '{' || token[0] == '[') {
+      if (level > most_levels) return simdjson::DEPTH_ERROR;
+      const size_t at = values_.size();
+      values_.emplace_back(token[0] == '{' ? Kind::object : Kind::list, 1, key);
+      const auto error = token[0] == '{' ? take_members(value, level + 1) : take_items(value, level + 1);
+      values_[at].size = static_cast<uint32_t>(values_.size() - at);
+      return error;
+    }
+    if (token.back() <= ' ') token = trim(token);
+    const Kind kind = is_number(token) ? Kind::number : token == "true" || token == "false" ? Kind::boolean : Kind::null;
+    values_.emplace_back(kind, 1, key, token);
+    return kind != Kind::null || token == "null" ? simdjson::SUCCESS : simdjson::TAPE_ERROR;
+  }
+
+  simdjson::error_code take_members(lazy::value object, int level) {
+    for (auto member : object.get_object()) {
+      std::string_view key;
+      lazy::value value;
+      if (const auto error = member.escaped_key().get(key)) return error;
+      if (key.contains('\\')) {
+        if (const auto error = member.unescaped_key(mends_).get(key)) return error;
+      }
+      if (const auto error = member.value().get(value)) return error;
+      if (const auto error = take(value, key, level)) return error;
+    }
+    return simdjson::SUCCESS;
+  }
+
+  simdjson::error_code take_items(lazy::value list, int level) {
+    for (auto item : list.get_array()) {
+      lazy::value value;
+      if (const auto error = item.get(value)) return error;
+      if (const auto error = take(value, {}, level)) return error;
+    }
+    return simdjson::SUCCESS;
+  }
+
+  lazy::parser parser_;
+  std::vector<JsonValue> values_;
+  bool mends_ = false;
+};
+
+JsonTape::JsonTape() : parser_(std::make_unique<Parser>()) {}
+JsonTape::~JsonTape() = default;
+
+Result<const JsonValue*> JsonTape::parse_padded(std::string_view text) {
+  simdjson::error_code error = parser_->parse(text, false);
+  mended_ = error == simdjson::STRING_ERROR;
+  if (mended_) error = parser_->parse(text, true);
+  switch (error) {
+    case simdjson::SUCCESS: return parser_->root();
+    case simdjson::DEPTH_ERROR: return fail(fmt::format("is nested deeper than {} levels", most_levels));
+    case simdjson::UTF8_ERROR: return fail("is not UTF-8");
+    case simdjson::SCALAR_DOCUMENT_AS_VALUE: return fail("is not a JSON object");
+    default: return fail("is not valid JSON");
+  }
+}
+
+Result<const JsonValue*> JsonTape::parse(std::string_view text) {
+  copy_.assign(text).append(padding, ' ');
+  return parse_padded(std::string_view(copy_).substr(0, text.size()));
+}
+
+size_t valid_utf8_length(std::string_view text) {
+  if (simdjson::validate_utf8(text)) return text.size();
+  size_t length = 0;
+  for (size_t more = text.size(); more > 0;) {
+    const std::string_view piece = text.substr(length, more);
+    const size_t whole = more <= 4 ? piece.size() : utf8_prefix(text.substr(length), more).size();
+    if (whole > 0 && simdjson::validate_utf8(piece.substr(0, whole))) {
+      length += whole;
+      more = std::max<size_t>(more, 4);
+    } else {
+      more = more > 4 ? std::max<size_t>(more / 2, 4) : more - 1;
+    }
+  }
+  return length;
+}
+
+}  // namespace tidegate

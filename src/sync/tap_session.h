@@ -1,0 +1,84 @@
+#pragma once
+
+#include <deque>
+#include <future>
+#include <map>
+#include <set>
+
+#include "sources/singer/tap.h"
+#include "sync/tap_state.h"
+#include "sync/tap_table.h"
+
+namespace tidegate {
+
+// A tap's messages, into commits. Those run beside the reading, and each ends by saving the last STATE whose records
+// it has covered.
+class TapSession {
+ public:
+  // All three must outlive it.
+  TapSession(const RunContext& context, const SourceSpec& source, Tap& tap, TapState saved);
+  ~TapSession();
+
+  // A table for a stream that is known beforehand.
+  TapTable& add(PipelineTable spec, Names streams, const std::optional<Names>& key);
+
+  // Settles where the tap starts, and gives the state for it, which may be empty. With `is_partial`, the pipeline has
+  // tables that take no part.
+  Result<std::string> begin(bool is_partial);
+
+  bool has_only_failures() const;
+
+  Tap::Listener listener();
+  bool has_heard() const { return messages_ > 0; }
+  void remember_flag(const std::string& flag) { catalog_flag_ = flag; }
+
+  // Commits what can be, after the tap has come to `outcome`, and gives the outcome of the whole.
+  Result<void> end(Result<void> outcome);
+
+  std::vector<TableReport> reports(const std::optional<Error>& failure) &&;
+
+ private:
+  struct Round {
+    std::vector<std::pair<TapTable*, TapTable::Delivery>> deliveries;
+    std::optional<std::string> state;  // To be saved afterwards.
+    std::vector<TapTable*> covered;    // The tables whose records it covers.
+    std::string catalog_flag;
+  };
+
+  Result<void> take_line(std::string_view line);
+  Result<void> take_message(const JsonValue& message, size_t bytes);
+  Result<void> take_for_table(TapTable& table, std::string_view type, const JsonValue& message, size_t bytes);
+  Result<TapTable*> table_of(std::string_view stream);
+  Result<void> keep_pace();
+  Result<Round> next_round(bool is_complete);
+  std::optional<std::string> state_to_save(bool is_complete) const;
+  Result<void> commit(const Round& round);
+  Result<void> wait_for_commit();
+
+  const RunContext& context_;
+  const SourceSpec& source_;
+  Tap& tap_;
+  SpoolRoom room_;
+  std::deque<TapTable> tables_;
+  std::map<std::string, TapTable*, std::less<>> by_stream_;  // Null for one that is not wanted.
+  std::set<std::string> unknown_streams_;
+  std::set<TapTable*> uncovered_;
+  bool is_partial_ = false;
+  std::string catalog_flag_;
+
+  JsonTape tape_;
+  int64_t lines_ = 0;
+  int64_t messages_ = 0;
+  int64_t noise_ = 0;
+  size_t unflushed_bytes_ = 0;
+  std::string start_;                 // The state that stays if the tap sends none.
+  std::optional<std::string> state_;  // The last that it has sent.
+  int64_t committed_bytes_ = 0;
+  Micros committed_at_ = steady_now();
+  bool commit_failed_ = false;
+
+  TapState saved_;  // The committing thread's.
+  std::future<Result<void>> committing_;
+};
+
+}  // namespace tidegate
