@@ -39,13 +39,15 @@ def full(name, **more):
 
 
 def comparable(value):
-    """Readers differ on uuids, NaN is not equal to itself, and lists cannot be counted."""
+    """Readers differ on uuids, NaN is not equal to itself, and lists and structs cannot be counted."""
     if isinstance(value, uuid.UUID):
         return value.bytes
     if isinstance(value, float):
         return repr(value)
     if isinstance(value, list | tuple):
         return tuple(comparable(item) for item in value)
+    if isinstance(value, dict):
+        return frozenset((key, comparable(item)) for key, item in value.items())
     return value
 
 
