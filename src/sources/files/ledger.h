@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 
+#include "base/text.h"
 #include "sources/values/evidence.h"
 #include "store/store.h"
 

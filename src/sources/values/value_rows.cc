@@ -1,5 +1,6 @@
 #include "sources/values/value_rows.h"
 
+#include <arrow/array/data.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <fmt/format.h>

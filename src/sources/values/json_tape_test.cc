@@ -1,0 +1,45 @@
+#include "sources/values/json_tape.h"
+
+#include "base/testing.h"
+
+namespace tidegate {
+namespace {
+
+using testing::HasSubstr;
+
+TEST(JsonTape, keeps_numbers_as_they_were_written) {
+  JsonTape tape;
+  const JsonValue* value = must(tape.parse(R"({"\u0061": [1.10 , -0, 1E400, NaN, -Infinity], "b": {"c": "\"\u00e9"}})"));
+  EXPECT_EQ(value->json(), R"({"a":[1.10,-0,1E400,NaN,-Infinity],"b":{"c":"\"é"}})");
+}
+
+TEST(JsonTape, refuses_what_is_not_json) {
+  JsonTape tape;
+  for (const char* text : {"", "{", "[01]", "[1.]", "[nul]", "[truex]", "[1,]", "[1 2]", R"({"a"})", R"({"a":1,})", "{}{}",
+                           "[1}", R"(["\x"])"})
+    EXPECT_FALSE(tape.parse(text)) << text;
+}
+
+TEST(JsonTape, nesting_has_a_limit) {
+  JsonTape tape;
+  const auto nested = [](size_t levels) { return std::string(levels, '[') + std::string(levels, ']'); };
+  EXPECT_TRUE(tape.parse(nested(JsonTape::most_levels)));
+  EXPECT_THAT(error_of(tape.parse(nested(JsonTape::most_levels + 1))), HasSubstr("nested deeper"));
+}
+
+TEST(JsonTape, says_when_it_has_mended_half_a_character) {
+  JsonTape tape;
+  EXPECT_EQ(must(tape.parse(R"(["a\ud83d"])"))->json(), "[\"a\uFFFD\"]");
+  EXPECT_TRUE(tape.was_mended());
+}
+
+TEST(JsonTape, finds_the_first_byte_that_is_not_utf8) {
+  std::string text;
+  for (int i = 0; i < 100; ++i) {
+    EXPECT_EQ(valid_utf8_length(text + "\xE9" + text), text.size());
+    text += i % 3 == 0 ? "a" : i % 3 == 1 ? "é" : "😀";
+  }
+}
+
+}  // namespace
+}  // namespace tidegate
