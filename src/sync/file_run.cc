@@ -67,6 +67,10 @@ class FileRun {
                              layout.plain == context_.pipeline().plain && !table.folder().was_moved());
     if (!whole_) position_ = before_;
     if (continues_) position_.columns = before_.columns;
+    if (!whole_ && before_.settings != settings_digest(spec_.source.files, spec_.source.timezone)) {
+      record_.warnings.emplace_back(
+          "its settings for reading files have changed, which does not touch the files loaded so far; `run --full` reads those again");
+    }
     return {};
   }
 
@@ -107,6 +111,7 @@ class FileRun {
       std::optional<Ledger> stored = TG_TRY(read_ledger());
       if (stored) ledger_ = *std::move(stored);
       if (!stored) cause = "its ledger of files is lost";
+      if (!stored) position_.has_gaps = true;
       rereads_ = !cause.empty();
       if (rereads_) {
         record_.warnings.push_back(cause + ", so every file is read again");
@@ -163,7 +168,7 @@ class FileRun {
     if (std::ranges::all_of(set.files(), &FileSet::File::is_loaded)) return false;
     const std::optional<Ledger> old = TG_TRY(read_ledger());
     return std::ranges::any_of(set.files(), [&](const FileSet::File& file) {
-      return file.error && (!old || old->files.contains(file.object.path));
+      return file.error && (!old || before_.has_gaps || old->files.contains(file.object.path));
     });
   }
 
@@ -171,6 +176,7 @@ class FileRun {
   FilePosition advance(const FileSet& set, bool is_last, Ledger& ledger, Names& replaced) const {
     FilePosition next = position_;
     next.columns = set.columns();
+    next.settings = settings_digest(spec_.source.files, spec_.source.timezone);
     next.excluded.clear();
     for (const auto& [name, evidence] : next.columns.fields()) {
       if (!destination_of(spec_.source, name, evidence).type) next.excluded.push_back(name);
@@ -186,7 +192,7 @@ class FileRun {
         if (!file.error) ++next.files;
       } else if (!file.error) {
         const bool is_new = ledger.files.insert_or_assign(path, Ledger::Entry{file.object.version, file.content}).second;
-        if (!is_new && file.is_loaded()) replaced.push_back(path);
+        if ((!is_new || next.has_gaps) && file.is_loaded()) replaced.push_back(path);
       }
     }
     std::ranges::sort(next.retried);

@@ -84,9 +84,16 @@ Result<void> grow(Table& table, const PipelineTable& spec, const Evidence& befor
     if (!is_empty(before, name)) {
       said.push_back(fmt::format("column {} went from {} to {}", quote(name), type_name(*old->type()),
                                  type_name(*fresh->type())));
-    } else if (!rewrites) {
-      evolution.added.push_back(name);
+      continue;
     }
+    if (!rewrites) evolution.added.push_back(name);
+    if (!before.find(name)->has(Evidence::null_word)) continue;
+    const std::string change = fmt::format("column {} has got the type {}", quote(name), type_name(*fresh->type()));
+    if (spec.source.strict) {
+      return fail(change + ", which would make its stored words such as N/A NULL, and `strict` is set",
+                  "list them in `null_values` and reload, or give the column `type: string`");
+    }
+    said.push_back(change + ", so its stored words such as N/A became NULL");
   }
   if (rewrites) TG_TRY(rewrite(table, spec, before, arrow::schema(fields), options.threads));
   for (const auto& fresh : incoming->fields()) {

@@ -96,8 +96,12 @@ Result<Names> import_for_database(const Target& target, const std::string& state
       return true;
     };
     const std::string context = fmt::format("table {}{}", quote(spec.name), imported.empty() ? "" : listing(", after", imported));
-    if (TG_TRY(within(context, take()))) {
+    Result<bool> taken = within(context, take());
+    // A mistake in the configuration promises that nothing was changed.
+    if (!taken && !imported.empty() && taken.error().kind == ErrorKind::config) taken.error().kind = ErrorKind::failed;
+    if (TG_TRY(taken)) {
       imported.push_back(spec.name);
+      notes.push_back(fmt::format("{} goes on from {}.", printable(spec.name), printable(place)));
     } else {
       notes.push_back(fmt::format(
           "The log position of {} is not used: only a table that has not been loaded can take one, and only in a MySQL binary log. It goes on from its own, or is copied whole.",

@@ -35,6 +35,7 @@ Result<std::vector<PipelineTable>> every_stream(const Pipeline& pipeline, const 
 Result<bool> add_discovered(const RunContext& context, TapCatalog& catalog, TapSession& session) {
   const Pipeline& pipeline = context.pipeline();
   const std::vector<PipelineTable> all = pipeline.tables.empty() ? TG_TRY(every_stream(pipeline, catalog)) : pipeline.tables;
+  for (const CatalogStream& stream : catalog.streams()) session.know_of({stream.id, stream.name});
   std::map<size_t, PipelineTable> chosen;
   std::vector<size_t> order;
   for (PipelineTable& spec : TG_TRY(choose_tables(pipeline, all, context.options.tables))) {
@@ -69,29 +70,40 @@ Result<bool> add_undiscovered(const RunContext& context, const TapState& saved, 
     for (const std::string& name : std::set(names.begin(), names.end())) all.push_back(pipeline.table_named({.table = name}));
   }
   const std::vector<PipelineTable> chosen = TG_TRY(choose_tables(pipeline, all, context.options.tables));
-  for (const PipelineTable& spec : chosen) {
+  const auto streams_of = [](const PipelineTable& spec) {
     const auto& [schema, table] = spec.source.name;
-    session.add(spec, schema.empty() ? Names{table} : Names{schema + "-" + table, schema + "." + table}, std::nullopt);
-  }
+    return schema.empty() ? Names{table} : Names{schema + "-" + table, schema + "." + table};
+  };
+  for (const PipelineTable& spec : all) session.know_of(streams_of(spec));
+  for (const PipelineTable& spec : chosen) session.add(spec, streams_of(spec), std::nullopt);
   return !context.options.tables.empty() && (pipeline.tables.empty() || chosen.size() < all.size());
 }
 
 // An older tap takes its catalog only through --properties. Given --catalog, it may just as well exit 0 and send nothing.
-Result<void> run_with_catalog(Tap& tap, TapSession& session, const std::string& flag, Names arguments) {
-  const auto run_with = [&](const std::string& tried) {
-    session.remember_flag(tried);
-    arguments[0] = tried;
+// `set` is the user's flag, and `found` the one that worked last time. Either may be empty.
+Result<void> run_with_catalog(Tap& tap, TapSession& session, const std::string& set, const std::string& found, Names arguments) {
+  const auto run_with = [&](const std::string& flag) {
+    session.remember_flag(flag);
+    arguments[0] = flag;
     Result<void> ran = tap.run(arguments, session.listener());
-    if (!session.has_heard()) session.remember_flag("");
+    if (!session.has_heard()) session.remember_flag(found);
     return ran;
   };
-  const Result<void> first = run_with(flag.empty() ? "--catalog" : flag);
-  const std::optional<int> first_status = tap.exit_status();
-  if (!flag.empty() || session.has_heard() || !first_status) return first;
-  Result<void> second = run_with("--properties");
-  if (session.has_heard() || first_status == usage_status) return second;
+  const std::string likely = !set.empty() ? set : !found.empty() ? found : "--catalog";
+  Result<void> first = run_with(likely);
+  const std::optional<int> status = tap.exit_status();
+  const bool may_be_the_flag = found.empty() ? status.has_value() : status == 0 || status == usage_status;
+  if (!set.empty() || session.has_heard() || !may_be_the_flag) return first;
+
+  // A tap that has ignored its catalog may have moved its state all the same.
+  std::optional<std::string> first_state = session.exchange_state(std::nullopt);
+  const std::string other = likely == "--catalog" ? "--properties" : "--catalog";
+  Result<void> second = run_with(other);
+  if (session.has_heard() || status == usage_status) return second;
+  session.exchange_state(std::move(first_state));
   if (second || tap.exit_status() == usage_status) return first;
-  return first ? second : fail(first.error().message + "\nand with --properties: " + second.error().message, first.error().hint);
+  if (first) return found.empty() ? second : first;
+  return fail(fmt::format("{}\nand with {}: {}", first.error().message, other, second.error().message), first.error().hint);
 }
 
 Result<void> run_tap(const RunContext& context, const SourceSpec& source, Tap& tap, const TapState& saved, TapSession& session) {
@@ -104,10 +116,9 @@ Result<void> run_tap(const RunContext& context, const SourceSpec& source, Tap& t
   if (catalog) arguments = {"", TG_TRY(tap.give("catalog.json", catalog->text()))};
   if (const std::string state = TG_TRY(session.begin(is_partial)); !state.empty())
     arguments.insert(arguments.end(), {"--state", TG_TRY(tap.give("state.json", state))});
-  const std::string& flag = source.singer.catalog_flag.empty() ? saved.catalog_flag : source.singer.catalog_flag;
-  const Result<void> ran = catalog ? run_with_catalog(tap, session, flag, arguments) : tap.run(arguments, session.listener());
+  const Result<void> ran = catalog ? run_with_catalog(tap, session, source.singer.catalog_flag, saved.catalog_flag, arguments) : tap.run(arguments, session.listener());
   if (ran && !session.has_heard())
-    context.observer.warn(context.pipeline().name, "the tap sent no message; some need a catalog with a `replication_method` for each table");
+    context.observer.warn(context.pipeline().name, "the tap sent no stream; some need a catalog with a `replication_method` for each table");
   return session.end(ran);
 }
 

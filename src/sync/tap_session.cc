@@ -32,8 +32,17 @@ TapTable& TapSession::add(PipelineTable spec, Names streams, const std::optional
   TapTable& table = tables_.emplace_back(context_, std::move(spec), std::move(streams), room_);
   table.open(key);
   is_partial_ = is_partial_ || !table.is_open();
-  for (const std::string& stream : table.streams()) by_stream_.emplace(stream, table.is_open() ? &table : nullptr);
+  know_of(table.streams());
+  for (const std::string& stream : table.streams()) {
+    TapTable*& taker = by_stream_[stream];
+    if (table.is_open() && std::exchange(taker, &table) != nullptr) ambiguous_.insert(stream);
+  }
   return table;
+}
+
+std::string TapSession::without_bookmarks(const std::string& state, const Names& streams) const {
+  if (streams.empty()) return state;
+  return can_split(state, streams_) ? with_bookmarks_of(state, "", streams) : "";
 }
 
 Result<std::string> TapSession::begin(bool is_partial) {
@@ -41,7 +50,9 @@ Result<std::string> TapSession::begin(bool is_partial) {
   TapState mended = saved_;
   Names lacking;    // Their tables lack records that the saved state covers.
   Names restarted;  // They are sent from their start, this once.
-  bool goes_on = tables_.empty();
+  if (context_.pipeline().tables.empty()) std::ranges::copy(std::exchange(mended.left_out, {}), std::back_inserter(lacking));
+  know_of(lacking);
+  bool goes_on = tables_.empty() && !context_.options.full;
   for (TapTable& table : tables_) {
     if (!table.is_open()) continue;
     const auto commits = saved_.commits.find(table.spec().name);
@@ -95,7 +106,6 @@ Result<void> TapSession::take_line(std::string_view line) {
 Result<void> TapSession::take_message(const JsonValue& message, size_t bytes) {
   const JsonValue* named = message.find("type");
   if (named == nullptr) return fail("it is a message with no type");
-  ++messages_;
   const std::string type = named->text == "RECORD" ? "record" : lower(named->text);
   if (type == "state") {
     const JsonValue* value = message.find("value");
@@ -107,6 +117,7 @@ Result<void> TapSession::take_message(const JsonValue& message, size_t bytes) {
   if (type != "record" && type != "schema" && type != "batch" && type != "activate_version") return {};
   const JsonValue* stream = message.find("stream");
   if (stream == nullptr || stream->text.empty()) return fail(fmt::format("it is a {} with no stream", named->text));
+  has_heard_ = true;
   TapTable* table = TG_TRY(table_of(stream->text));
   if (table == nullptr) return {};
   Result<void> taken = take_for_table(*table, type, message, bytes);
@@ -137,8 +148,12 @@ Result<void> TapSession::take_for_table(TapTable& table, std::string_view type, 
   return {};
 }
 
-// A stream that no catalog has announced.
+// It may be a stream that no catalog has announced.
 Result<TapTable*> TapSession::table_of(std::string_view stream) {
+  if (!ambiguous_.empty() && ambiguous_.contains(std::string(stream))) {
+    return fail(fmt::format("the tap calls more than one of the tables {}, so their records cannot be told apart", quote(stream)),
+                "give each a pipeline of its own");
+  }
   if (const auto known = by_stream_.find(stream); known != by_stream_.end()) return known->second;
   if (by_stream_.size() >= most_streams) return fail("the tap has more than 10,000 streams", "list the `tables` that you need");
   const std::string name(stream);
@@ -151,7 +166,8 @@ Result<TapTable*> TapSession::table_of(std::string_view stream) {
     add(all[0], {name}, std::nullopt);
     return by_stream_.at(name);
   }
-  if (source_.singer.discovers) unknown_streams_.insert(name);
+  left_out_.insert(name);
+  know_of({name});
   return by_stream_[name] = nullptr;
 }
 
@@ -188,15 +204,15 @@ std::optional<std::string> TapSession::state_to_save(bool is_complete) const {
     std::ranges::copy(table.streams(), std::back_inserter(taking_part));
     if (is_complete || !table.replaces()) continue;
     // A `full` table is sent from its start in every run, whatever is saved. Any other waits for its old bookmark's successor.
-    if (!table.is_full() || !has_bookmarks(*state_)) return std::nullopt;
+    if (!table.is_full() || !can_split(*state_, streams_)) return std::nullopt;
     std::ranges::copy(table.streams(), std::back_inserter(unfinished));
   }
-  if (is_partial_ && !has_bookmarks(*state_)) return std::nullopt;
+  if (is_partial_ && !can_split(*state_, streams_)) return std::nullopt;
   return without_bookmarks(is_partial_ ? with_bookmarks_of(start_, *state_, taking_part) : *state_, unfinished);
 }
 
 Result<TapSession::Round> TapSession::next_round(bool is_complete) {
-  Round round{.state = state_to_save(is_complete), .catalog_flag = catalog_flag_};
+  Round round{.state = state_to_save(is_complete), .left_out = left_out_, .is_partial = is_partial_, .catalog_flag = catalog_flag_};
   for (TapTable& table : tables_) {
     const auto handed = within("table " + quote(table.spec().name), table.hand_over(is_complete, state_.value_or(start_)));
     if (auto delivery = TG_TRY(handed)) round.deliveries.emplace_back(&table, *std::move(delivery));
@@ -216,9 +232,15 @@ Result<void> TapSession::commit(const Round& round) {
   next.state = *round.state;
   next.catalog_flag = round.catalog_flag;
   // A table that has left the pipeline misses records from now on.
-  if (!is_partial_) next.commits.clear();
-  if (!is_partial_) next.is_imported = false;
-  for (const TapTable* table : round.covered) next.commits[table->spec().name] = table->commits();
+  if (!round.is_partial) {
+    next.commits.clear();
+    next.is_imported = false;
+    next.left_out.insert(round.left_out.begin(), round.left_out.end());
+  }
+  for (const TapTable* table : round.covered) {
+    next.commits[table->spec().name] = table->commits();
+    for (const std::string& stream : table->streams()) next.left_out.erase(stream);
+  }
   if (next == saved_) return {};
   TG_TRY(next.write(context_.target));
   saved_ = std::move(next);
@@ -235,9 +257,11 @@ Result<void> TapSession::end(Result<void> outcome) {
   }
   const auto warn = [&](const std::string& text) { context_.observer.warn(context_.pipeline().name, text); };
   if (noise_ > 0) warn(fmt::format("the tap printed {} that are not JSON", counted(noise_, "line")));
-  if (!unknown_streams_.empty())
-    warn(listing("the tap sent streams that its catalog lacks and `tables` leaves out:", Names(unknown_streams_.begin(), unknown_streams_.end())));
-  if (state_ && is_partial_ && !has_bookmarks(*state_))
+  // With no catalog a tap sends all that it has, which is worth a word only if a name may be wrong.
+  const auto got_nothing = [](TapTable& table) { return table.is_open() && !table.rows().has_begun(); };
+  if (!left_out_.empty() && (source_.singer.discovers || std::ranges::any_of(tables_, got_nothing)))
+    warn(listing("the tap sent streams that no table takes:", Names(left_out_.begin(), left_out_.end())));
+  if (state_ && is_partial_ && !can_split(*state_, streams_))
     warn("the tap's state cannot be split by stream, so it is saved only by a run of all tables");
   if (outcome || committed) return outcome ? committed : outcome;
   outcome.error().message += "\nand then: " + committed.error().message;

@@ -19,6 +19,8 @@ class TapSession {
   TapSession(const RunContext& context, const SourceSpec& source, Tap& tap, TapState saved);
   ~TapSession();
 
+  void know_of(const Names& streams) { streams_.insert(streams.begin(), streams.end()); }
+
   // A table for a stream that is known beforehand.
   TapTable& add(PipelineTable spec, Names streams, const std::optional<Names>& key);
 
@@ -29,7 +31,8 @@ class TapSession {
   bool has_only_failures() const;
 
   Tap::Listener listener();
-  bool has_heard() const { return messages_ > 0; }
+  bool has_heard() const { return has_heard_; }  // Of any stream.
+  std::optional<std::string> exchange_state(std::optional<std::string> state) { return std::exchange(state_, std::move(state)); }
   void remember_flag(const std::string& flag) { catalog_flag_ = flag; }
 
   // Commits what can be, after the tap has come to `outcome`, and gives the outcome of the whole.
@@ -42,8 +45,13 @@ class TapSession {
     std::vector<std::pair<TapTable*, TapTable::Delivery>> deliveries;
     std::optional<std::string> state;  // To be saved afterwards.
     std::vector<TapTable*> covered;    // The tables whose records it covers.
+    std::set<std::string> left_out;
+    bool is_partial = false;
     std::string catalog_flag;
   };
+
+  // What makes the tap send `streams` from their start. Of a state that cannot be split nothing is left.
+  std::string without_bookmarks(const std::string& state, const Names& streams) const;
 
   Result<void> take_line(std::string_view line);
   Result<void> take_message(const JsonValue& message, size_t bytes);
@@ -61,14 +69,16 @@ class TapSession {
   SpoolRoom room_;
   std::deque<TapTable> tables_;
   std::map<std::string, TapTable*, std::less<>> by_stream_;  // Null for one that is not wanted.
-  std::set<std::string> unknown_streams_;
+  std::set<std::string> streams_;     // All that the tap is known to have.
+  std::set<std::string> ambiguous_;  // Names of more than one.
+  std::set<std::string> left_out_;    // It has sent them, and no table takes them.
   std::set<TapTable*> uncovered_;
   bool is_partial_ = false;
   std::string catalog_flag_;
 
   JsonTape tape_;
   int64_t lines_ = 0;
-  int64_t messages_ = 0;
+  bool has_heard_ = false;
   int64_t noise_ = 0;
   size_t unflushed_bytes_ = 0;
   std::string start_;                 // The state that stays if the tap sends none.

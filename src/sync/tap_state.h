@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "sync/target.h"
@@ -15,6 +16,8 @@ struct TapState {
   // that is not listed has none of the records. Either way the tap must send them again.
   std::map<std::string, int64_t> commits;
   bool is_imported = false;  // Then the user has said that tables which are not listed do without those records.
+
+  std::set<std::string> left_out;  // Streams whose bookmarks have moved on while no table took their records.
 
   std::string catalog_flag;  // The one that the tap was found to take.
 

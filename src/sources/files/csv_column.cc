@@ -18,8 +18,11 @@ void keep_first(std::optional<CsvColumn::Example>& first, const std::optional<Cs
 }  // namespace
 
 Spellings spellings_of(const FileSettings& settings) {
-  return {Spelling{settings.decimal.value_or('.'), settings.date_order.value_or(DateOrder::dmy)},
-          Spelling{settings.decimal.value_or(','), settings.date_order.value_or(DateOrder::mdy)}};
+  const auto unless_set = [&](char point, DateOrder order) {
+    return Spelling{settings.decimal.value_or(point), settings.date_order.value_or(order), settings.decimal.has_value(),
+                    settings.date_order.has_value()};
+  };
+  return {unless_set('.', DateOrder::dmy), unless_set(',', DateOrder::mdy)};
 }
 
 void CsvColumn::see(std::string_view cell, int64_t offset, const Spellings& spellings, bool zoned) {

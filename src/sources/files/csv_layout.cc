@@ -90,6 +90,21 @@ size_t after_line(std::string_view text, size_t from) {
   return end == std::string_view::npos ? text.size() : end + (text.substr(end).starts_with("\r\n") ? 2 : 1);
 }
 
+// A row that ends in CRLF is taken to end at its CR.
+bool are_apart(std::string_view text, const Row& above, const Row& below) {
+  return after_line(text, above.end - 1) < static_cast<size_t>(below.offset);
+}
+
+// Whether a space follows a delimiter, outside quotes.
+bool is_spaced(std::string_view row, const CsvSyntax& syntax) {
+  bool quoted = false;
+  for (size_t i = 0; i + 1 < row.size(); ++i) {
+    if (row[i] == syntax.quote) quoted = !quoted;
+    if (!quoted && row[i] == syntax.delimiter && row[i + 1] == ' ') return true;
+  }
+  return false;
+}
+
 Result<Sample> choose_delimiter(const TextFile& file, CsvSyntax syntax, const Block& start, size_t from) {
   std::vector<Sample> tables;
   for (const char delimiter : "\t,;|"sv) {
@@ -141,8 +156,7 @@ Result<void> check_header(const TextFile& file, const FileSettings& settings, co
   }
   const auto is_typed = [&](size_t i) { return holds_values(below, i); };
   if (index > 0) {
-    const std::string_view gap = text.substr(rows[index - 1].end, header.offset - rows[index - 1].end);
-    const bool is_apart = (gap != "\n" && !gap.empty()) || rows[index - 1].at(0).starts_with('#');
+    const bool is_apart = are_apart(text, rows[index - 1], header) || rows[index - 1].at(0).starts_with('#');
     if (!is_apart && !std::ranges::any_of(columns, is_typed) && !std::ranges::all_of(columns, is_known)) {
       return file.wrong(header.offset, "the header could be this line or one above it",
                         "set `skip_rows` to the number of lines above the header, and check `delimiter`");
@@ -156,6 +170,12 @@ Result<void> check_header(const TextFile& file, const FileSettings& settings, co
   };
   const auto is_data = [&](size_t i) { return typed(i) && is_value(below[0].at(i)); };
   const auto words = std::ranges::count_if(columns, is_word);
+  const bool stands_alone = !settings.skip_rows && are_apart(text, header, below[0]) && !are_apart(text, below[0], below[1]);
+  const auto is_number_or_date = [&](size_t i) { return is_value(header.at(i)); };
+  if (stands_alone && std::ranges::none_of(columns, is_data) && (words > 0 || std::ranges::any_of(columns, is_number_or_date))) {
+    return file.wrong(header.offset, "this line could be the header, or a title above it",
+                      "set `skip_rows` to the number of lines above the header");
+  }
   // A lone word above a column of numbers may just as well be one of its values.
   const bool is_sparse = below[0].filled() < header.filled();
   if (words < (is_sparse ? 1 : 2) || std::ranges::any_of(columns, is_data) || below[0].cells == header.cells) return {};
@@ -204,7 +224,7 @@ Result<CsvLayout> CsvLayout::find(const TextFile& file, const FileSettings& sett
     const size_t index = has_header && !settings.skip_rows ? header_index(sample) : 0;
     const Row& first = sample.rows[index];
     const std::string_view written = text.substr(first.offset, first.end - first.offset);
-    layout.syntax.spaced = syntax.spaced && has_header && written.contains(std::string{sample.syntax.delimiter, ' '});
+    layout.syntax.spaced = syntax.spaced && has_header && is_spaced(written, sample.syntax);
     if (!has_header) {
       layout.header = settings.names;
       while (settings.names.empty() && layout.header.size() < first.cells.size())
@@ -217,10 +237,13 @@ Result<CsvLayout> CsvLayout::find(const TextFile& file, const FileSettings& sett
     std::set<std::string> seen;
     for (size_t i = 0; i < first.cells.size(); ++i) {
       const std::string& name = layout.header.emplace_back(first.at(i));
+      const auto initial = static_cast<unsigned char>(name[0]);
+      layout.initials.set(std::tolower(initial)).set(std::toupper(initial));
       if (name.empty() || seen.insert(lower(name)).second) continue;
       return file.wrong(first.offset, "the header names " + quote(name) + " twice",
                         "rename one, or set `skip_rows: 1` and name the columns with `header: [id, name]`");
     }
+    layout.header_line = 1 + std::ranges::count(text.substr(0, first.offset), text.contains('\n') ? '\n' : '\r');
     layout.quotes_all = first.starts_quoted;
     layout.title_rows = static_cast<int64_t>(index);
     layout.body = sample.rows[std::min(index + settings.header_rows.value_or(1), sample.rows.size()) - 1].end;
@@ -252,6 +275,14 @@ bool CsvLayout::repeats_header(const std::vector<Cell>& cells) const {
   // After a byte-order mark, the first field keeps its quotes.
   if (cells[0].text.starts_with(utf8_mark)) return cells[0].text.contains(header[0]);
   return std::ranges::equal(cells, header, {}, [](const Cell& cell) { return trim(cell.text); });
+}
+
+bool CsvLayout::is_another_header(const std::vector<Cell>& cells) const {
+  const auto may_be_a_name = [&](const Cell& cell) { return !cell.text.empty() && initials[cell.text[0] & 0xFF]; };
+  if (header.size() < 2 || !std::ranges::all_of(cells, may_be_a_name)) return false;
+  return std::ranges::all_of(header, [&](const std::string& name) {
+    return std::ranges::any_of(cells, [&](const Cell& cell) { return cell.text.size() == name.size() && lower(cell.text) == lower(name); });
+  });
 }
 
 }  // namespace tidegate

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bitset>
+
 #include "sources/files/csv_rows.h"
 #include "sources/files/file_settings.h"
 
@@ -12,6 +14,8 @@ struct CsvLayout {
   bool quotes_all = false;  // Then "" does not tell empty text from NULL.
   int64_t body = 0;         // The offset of the first row.
   int64_t title_rows = 0;   // Those above the header, unless `skip_rows` said so.
+  int64_t header_line = 0;
+  std::bitset<256> initials;  // Of the names in that line, in either case.
 
   // `known` are the columns that the table has so far. Fails where only a setting can decide.
   static Result<CsvLayout> find(const TextFile& file, const FileSettings& settings, const Names& known);
@@ -21,6 +25,7 @@ struct CsvLayout {
 
   // As it does where files have been joined end to end.
   bool repeats_header(const std::vector<Cell>& cells) const;
+  bool is_another_header(const std::vector<Cell>& cells) const;
 };
 
 }  // namespace tidegate

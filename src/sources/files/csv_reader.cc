@@ -41,10 +41,11 @@ class CsvReader final : public TextReader {
     return settings().null_values && std::ranges::contains(*settings().null_values, cell.text);
   }
 
-  // Each row has as many cells as the header.
+  // Each row has as many cells as the header. Counts the lines that repeat that.
   template <typename Visit>
-  Result<void> for_each_row(Block& block, int64_t end, const Visit& visit) const {
+  Result<int64_t> for_each_row(Block& block, int64_t end, const Visit& visit) const {
     CsvRows rows(layout_.syntax, block);
+    int64_t headers = 0;
     const size_t width = layout_.header.size();
     while (rows.next() && rows.offset() < end) {
       std::vector<Cell>& cells = rows.cells();
@@ -61,10 +62,17 @@ class CsvReader final : public TextReader {
         }
         cells.resize(width);
       }
-      if (layout_.repeats_header(cells)) continue;
+      if (layout_.repeats_header(cells)) {
+        ++headers;
+        continue;
+      }
+      if (layout_.is_another_header(cells)) {
+        return file().wrong(rows.offset(), "this line has the header's names, in another order or letter case",
+                            "split the file here; if it is a row, set `skip_rows: 1` and `header: [id, name]`");
+      }
       if (const Result<void> done = visit(cells, rows.offset()); !done) return file().blame(rows.offset(), done.error());
     }
-    return rows.problem() ? file().blame(rows.offset(), *rows.problem()) : Result<void>();
+    return rows.problem() ? file().blame(rows.offset(), *rows.problem()) : Result<int64_t>(headers);
   }
 
   Result<Survey> look(const Names& known, int threads) override {
@@ -72,18 +80,20 @@ class CsvReader final : public TextReader {
     for (named_ = layout_.header.size(); named_ > 0 && layout_.header[named_ - 1].empty();) --named_;
     std::mutex mutex;
     std::vector<CsvColumn> all(layout_.header.size());
-    Survey survey;
+    Survey survey{.header_line = settings().header ? 0 : layout_.header_line};
+    int64_t headers = 0;
     TG_TRY(look_at_blocks(layout_.body, threads, [&](Block& block) -> Result<void> {
       const int64_t end = block.is_last ? end_ = TG_TRY(layout_.find_end(file(), settings(), block)) : INT64_MAX;
       std::vector<CsvColumn> seen(all.size());
       int64_t rows = 0;
-      TG_TRY(for_each_row(block, end, [&](std::vector<Cell>& cells, int64_t offset) -> Result<void> {
+      const int64_t repeats = TG_TRY(for_each_row(block, end, [&](std::vector<Cell>& cells, int64_t offset) -> Result<void> {
         ++rows;
         for (size_t i = 0; i < cells.size(); ++i) see(cells[i], offset, seen[i]);
         return {};
       }));
       const std::scoped_lock lock(mutex);
       survey.rows += rows;
+      headers += repeats;
       for (size_t i = 0; i < all.size(); ++i) all[i].add(seen[i]);
       return {};
     }));
@@ -91,6 +101,7 @@ class CsvReader final : public TextReader {
       survey.warnings.push_back(fmt::format("{} above its header left out; `skip_rows` says how many lines there are",
                                             counted(layout_.title_rows, "line") + (layout_.title_rows > 1 ? " were" : " was")));
     }
+    if (headers > 0) survey.warnings.emplace_back("lines that repeat its header were left out");
     conclude(all, survey);
     return survey;
   }
@@ -122,10 +133,11 @@ class CsvReader final : public TextReader {
     if (column.fits(0) != column.fits(1)) return column.fits(0) ? 0 : 1;
     if (!column.fits(0)) return std::nullopt;
     const CsvColumn::Example& example = *column.contested();
-    if (const auto agreed = spelling_of_others(all, example.is_number)) return agreed;
+    const std::optional<size_t> agreed = spelling_of_others(all, example.is_number);
     // 1.234 is what programs write. It is in doubt only in the files of those who write decimal commas.
     const bool is_usual = example.is_number && is_plain_number(example.text) && layout_.syntax.delimiter != ';';
-    return is_usual ? std::optional<size_t>(0) : std::nullopt;
+    if (!is_usual) return agreed;
+    return agreed == 1 ? std::nullopt : std::optional<size_t>(0);
   }
 
   Error doubt(const std::string& name, const CsvColumn::Example& example) const {
@@ -143,7 +155,7 @@ class CsvReader final : public TextReader {
     for (size_t i = 0; i < all.size(); ++i) {
       const CsvColumn& column = all[i];
       const std::optional<size_t> spelling = spelling_of(column, all);
-      const Evidence evidence = column.evidence(spelling.value_or(0));
+      Evidence evidence = column.evidence(spelling.value_or(0));
       std::string name = layout_.header[i];
       if (name.empty() && !evidence.has(Evidence::values | Evidence::non_finite)) continue;
       if (name.empty()) {
@@ -151,6 +163,14 @@ class CsvReader final : public TextReader {
       }
       if (!spelling) survey.doubts[name] = doubt(name, *column.contested());
       if (column.short_year() && !settings().date_order) survey.doubts[name] = doubt(name, *column.short_year());
+      if (spelling && column.contested() && column.contested()->is_number && !column.is_text()) {
+        if (spelling == 1) evidence.see(Evidence::decimal_comma);
+        if (spelling == 0 && column.fits(1)) survey.guesses[name] = doubt(name, *column.contested());
+      }
+      if (zoned_) evidence.see(Evidence::in_a_zone);
+      // As numbers, the keys 250.1 and 250.10 would be one.
+      const bool is_key = std::ranges::contains(spec().primary_key.value_or(Names()), lower(name), lower);
+      if (is_key && evidence.has(Evidence::fraction)) evidence.see(Evidence::text);
       survey.columns.field(name) = evidence;
       columns_.push_back({i, spellings_.at(spelling.value_or(0))});
     }
@@ -189,7 +209,7 @@ class CsvReader final : public TextReader {
 
   Result<void> read_block(Block& block, ValueRows& rows) const override {
     std::string scratch;
-    return for_each_row(block, end_, [&](const std::vector<Cell>& cells, int64_t) -> Result<void> {
+    TG_TRY(for_each_row(block, end_, [&](const std::vector<Cell>& cells, int64_t) -> Result<void> {
       for (size_t i = 0; i < columns_.size(); ++i) {
         if (rows.builder(i) == nullptr) continue;
         const Cell& cell = cells[columns_[i].place];
@@ -198,7 +218,8 @@ class CsvReader final : public TextReader {
           return refuse_value(to, cell.text, misfit);
       }
       return rows.end_row();
-    });
+    }));
+    return {};
   }
 
   Spellings spellings_;

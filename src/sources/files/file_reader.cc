@@ -41,6 +41,8 @@ std::string_view stem_of(std::string_view path) {
 }
 
 Result<std::unique_ptr<FileReader>> open_file(const FileBytes& file, const TableSpec& spec) {
+  if (file.size() == 0 && without_compression(file.path()) != file.path())
+    return fail("its compressed data is cut short", "copy it again, or wait until it has been written");
   std::optional<FileFormat> format = spec.files.format ? spec.files.format : format_named(file.path());
   if (!format) format = TG_TRY(format_by_content(file));
   if (format == FileFormat::parquet) return open_parquet(TG_TRY(file.unpacked()), spec);

@@ -100,7 +100,31 @@ Result<void> FileSet::survey(std::span<const Object> objects, const Ledger& ledg
     const Result<void> looked = catching([&] { return look_at(i, ledger, threads); });
     return looked ? looked : reject(i, looked.error());
   }));
+  if (!options_.keeps_types) TG_TRY(reject_strangers());
   return settle();
+}
+
+// While the table has no columns to compare a header with, those of a file with the commonest name stand in.
+Result<void> FileSet::reject_strangers() {
+  std::map<std::string, size_t> counts;
+  for (const Opened& file : opened_) {
+    for (const auto& field : file.survey.columns.fields()) ++counts[lower(field.name)];
+  }
+  size_t usual = 0;
+  for (size_t i = 0, most = 0; i < opened_.size(); ++i) {
+    for (const auto& field : opened_[i].survey.columns.fields()) {
+      if (const size_t count = counts[lower(field.name)]; count > std::exchange(most, std::max(most, count))) usual = i;
+    }
+  }
+  for (size_t i = 0; i < opened_.size(); ++i) {
+    const Survey& own = opened_[i].survey;
+    const auto is_shared = [&](const auto& field) { return find_name(opened_[usual].survey.columns, field.name).has_value(); };
+    if (own.header_line == 0 || own.columns.fields().empty() || std::ranges::any_of(own.columns.fields(), is_shared)) continue;
+    const Error error{.message = "this line should name the columns, but it names none that " + printable(files_[usual].object.path) + " has",
+                      .hint = "check `path`, `delimiter` and `skip_rows`; or set `header: true` to add these columns"};
+    TG_TRY(reject(i, FileBytes(store_, files_[i].object).blame(error, own.header_line).error()));
+  }
+  return {};
 }
 
 // Adds the file's columns to the table's, or fails and leaves those as they are.
@@ -147,11 +171,13 @@ Result<void> FileSet::settle() {
       if (!joined) TG_TRY(reject(i, joined.error()));
     }
     for (size_t i = 0; i < files_.size(); ++i) {
-      if (opened_[i].survey.doubts.empty()) continue;
+      const Survey& survey = opened_[i].survey;
+      if (survey.doubts.empty() && survey.guesses.empty()) continue;
       for (const Destination& column : destinations(opened_[i])) {
-        const auto doubt = opened_[i].survey.doubts.find(column.from);
-        if (doubt == opened_[i].survey.doubts.end() || !column.type || column.type->id() == arrow::Type::STRING) continue;
-        TG_TRY(reject(i, doubt->second));
+        if (!column.type || column.type->id() == arrow::Type::STRING) continue;
+        const bool guesses = survey.guesses.contains(column.from) && columns_.find(column.name)->has(Evidence::decimal_comma);
+        if (!guesses && !survey.doubts.contains(column.from)) continue;
+        TG_TRY(reject(i, (guesses ? survey.guesses : survey.doubts).at(column.from)));
         again = true;
         break;
       }

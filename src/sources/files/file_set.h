@@ -52,6 +52,7 @@ class FileSet final : public TaskReader {
 
   Result<void> look_at(size_t index, const Ledger& ledger, int threads);
   Result<void> reject(size_t index, Error error);
+  Result<void> reject_strangers();
   Result<void> settle();
   Result<void> join(Opened& file);
   std::vector<Destination> destinations(const Opened& file) const;

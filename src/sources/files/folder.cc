@@ -20,7 +20,7 @@ std::string with_slash(const std::string& uri) { return uri.ends_with('/') ? uri
 
 std::string pattern_of(const TableSpec& spec) {
   if (!spec.files.path.empty()) return quote(spec.files.path);
-  return fmt::format("{} or {}", quote(plain_name(spec.name) + ".*"), quote(plain_name(spec.name) + "/"));
+  return fmt::format("{} or {}", quote(plain_name(spec.name) + ".<extension>"), quote(plain_name(spec.name) + "/"));
 }
 
 Result<Folder> Folder::open(const SourceSpec& spec, const Names& own) {

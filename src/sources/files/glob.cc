@@ -39,7 +39,8 @@ Result<void> expand_braces(const std::string& pattern, Names& all) {
 
 // "*.csv" as "*.[cC][sS][vV]".
 std::string with_any_case(const std::string& name) {
-  const size_t dot = name.find('.', name.find_last_of("*?]"));
+  const size_t wildcard = name.find_last_of("*?]");
+  const size_t dot = name.find('.', wildcard == std::string::npos ? 1 : wildcard);
   if (dot == std::string::npos) return name;
   std::string pattern = name.substr(0, dot);
   for (const char c : lower(name.substr(dot))) {

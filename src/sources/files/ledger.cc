@@ -6,7 +6,6 @@
 
 #include "base/arrow_result.h"
 #include "base/text.h"
-#include "sources/files/file_settings.h"
 
 namespace tidegate {
 namespace {
@@ -59,8 +58,10 @@ Json FilePosition::to_json(bool by_name) const {
           {"entry", entry},
           {"columns", columns.to_json()},
           {"excluded", excluded},
+          {"settings", settings},
           {"ledger", ledger},
           {"listing", listing},
+          {"gaps", has_gaps},
           {"retried", retried}};
 }
 
@@ -68,10 +69,20 @@ Result<FilePosition> FilePosition::from_json(const Json& json) {
   return FilePosition{.columns = TG_TRY(Evidence::from_json(json.at("columns"))),
                       .excluded = json.at("excluded").get<Names>(),
                       .files = json.at("entry").at("files").get<int64_t>(),
+                      .settings = json.at("settings").get<std::string>(),
                       .ledger = json.at("ledger").get<std::string>(),
                       .listing = json.at("listing").get<std::string>(),
+                      .has_gaps = json.at("gaps").get<bool>(),
                       .last = json.at("entry").value("replication_key_value", ""),
                       .retried = json.at("retried").get<Names>()};
+}
+
+std::string settings_digest(const FileSettings& settings, const std::string& timezone) {
+  const auto number = [](const auto& setting) { return setting ? Json(static_cast<int64_t>(*setting)) : Json(); };
+  return digest(compact_json(Json::array(
+      {number(settings.format), settings.encoding, number(settings.delimiter), number(settings.quote), number(settings.escape),
+       number(settings.skip_rows), number(settings.skip_footer), number(settings.header), settings.names, number(settings.header_rows),
+       number(settings.decimal), number(settings.date_order), settings.null_values ? Json(*settings.null_values) : Json(), timezone})));
 }
 
 std::string listing_digest(std::span<const Object> files) {

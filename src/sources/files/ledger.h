@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/text.h"
+#include "sources/files/file_settings.h"
 #include "sources/values/evidence.h"
 #include "store/store.h"
 
@@ -28,9 +29,11 @@ struct FilePosition {
   Evidence columns;
   Names excluded;
   int64_t files = 0;
+  std::string settings;  // A digest of those that the last files were read with.
 
   std::string ledger;   // Its name.
   std::string listing;  // Of a run that left no file unread. While it is the same, the ledger need not be opened.
+  bool has_gaps = false;  // A ledger was lost, so a file that this one lacks may have rows all the same.
 
   // In place of those, with `replication_key: _tg_file`.
   std::string last;
@@ -39,6 +42,9 @@ struct FilePosition {
   Json to_json(bool by_name) const;
   static Result<FilePosition> from_json(const Json& json);
 };
+
+// Of those that decide what a file's values are.
+std::string settings_digest(const FileSettings& settings, const std::string& timezone);
 
 // The same for the same files and versions, in any order.
 std::string listing_digest(std::span<const Object> files);

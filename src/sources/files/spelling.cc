@@ -67,6 +67,14 @@ bool respell_number(std::string_view text, char point, std::string& out) {
   return (take(text, "+") || take(text, "-") || has_point) && !take_while(text, is_digit).empty() && text.empty();
 }
 
+// As 192.168.100.101, which is also a number with groups.
+bool is_ip_address(std::string_view text) {
+  const std::vector<std::string_view> parts = split(text, '.');
+  return parts.size() == 4 && std::ranges::all_of(parts, [](std::string_view part) {
+           return is_digit(part[0]) && parse_integer(part).value_or(256) < 256;
+         });
+}
+
 // 0 if it names none.
 int month_named(std::string_view word) {
   static constexpr std::array months{"january"sv, "february"sv, "march"sv,     "april"sv,   "may"sv,      "june"sv,
@@ -98,7 +106,7 @@ bool respell_clock(std::string_view text, std::string& out) {
   return true;
 }
 
-bool respell_date(std::string_view text, DateOrder order, std::string& out, bool& has_short_year) {
+bool respell_date(std::string_view text, Spelling spelling, std::string& out, bool& has_short_year) {
   std::array<std::string_view, 3> parts;
   std::array<std::string_view, 2> marks;
   for (size_t i = 0; i < 3; ++i) {
@@ -110,12 +118,13 @@ bool respell_date(std::string_view text, DateOrder order, std::string& out, bool
   const bool is_named = !is_digit(day[0]) || !is_digit(month[0]);
   if (!is_named && (marks[0] != marks[1] || !std::ranges::contains(std::array{"/"sv, "-"sv, "."sv, ". "sv}, marks[0])))
     return false;
-  const bool is_dotted = marks[0].starts_with('.');
+  // Those who write dots put the day first.
+  const DateOrder order = marks[0].starts_with('.') && !spelling.order_is_set ? DateOrder::dmy : spelling.order;
   if (!is_digit(day[0])) {
     std::swap(day, month);
   } else if (day.size() == 4 || (order == DateOrder::ymd && year.size() != 4)) {
     std::swap(day, year);
-  } else if (!is_named && !is_dotted && order != DateOrder::dmy) {
+  } else if (!is_named && order != DateOrder::dmy) {
     if (order == DateOrder::ymd) return false;
     std::swap(day, month);
   }
@@ -150,12 +159,15 @@ Reading read_cell(std::string_view cell, Spelling spelling, bool zoned, std::str
   if (cell.empty() || is_null_word(cell)) return {Evidence::null_word, cell};
   if (cell.size() > longest_value) return {.text = cell};
   if (const Evidence::Kind kind = kind_of_iso(cell, zoned); kind != Evidence::text) return {kind, cell};
-  if (respell_number(cell, spelling.point, scratch)) return {Evidence::fraction, scratch};
+  if (respell_number(cell, spelling.point, scratch)) {
+    const bool is_address = spelling.point == ',' && !spelling.point_is_set && is_ip_address(cell);
+    return is_address ? Reading{.text = cell} : Reading{Evidence::fraction, scratch};
+  }
   if (cell.size() <= 5 && (lower(cell) == "true" || lower(cell) == "false")) return {Evidence::boolean, cell};
   if (std::ranges::contains(std::array{"NaN"sv, "nan"sv, "Infinity"sv, "-Infinity"sv, "inf"sv, "-inf"sv}, cell))
     return {Evidence::non_finite, cell};
   bool has_short_year = false;
-  if (!respell_date(cell, spelling.order, scratch, has_short_year)) return {.text = cell};
+  if (!respell_date(cell, spelling, scratch, has_short_year)) return {.text = cell};
   const Evidence::Kind kind = kind_of_iso(scratch, zoned);
   return {kind, kind == Evidence::text ? cell : scratch, has_short_year && kind != Evidence::text};
 }

@@ -12,6 +12,8 @@ namespace tidegate {
 struct Spelling {
   char point = '.';
   DateOrder order = DateOrder::dmy;
+  bool point_is_set = false;  // By the user, and not as one of the ways that are tried.
+  bool order_is_set = false;
 
   bool operator==(const Spelling&) const = default;
 };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <mutex>
 #include <optional>
 
@@ -28,6 +29,12 @@ size_t western_length(std::string_view bytes) {
     at = run.end();
   }
   return bytes.size();
+}
+
+// Text in such an encoding is all but never valid UTF-8, unless it is ASCII.
+bool has_one_byte_a_character(const std::string& encoding) {
+  return std::ranges::any_of(std::array{"windows-125", "cp125", "iso-8859", "iso8859", "latin"},
+                             [&](const char* family) { return lower(encoding).starts_with(family); });
 }
 
 }  // namespace
@@ -91,14 +98,15 @@ Result<void> TextFile::find_encoding(const std::function<Result<void>()>& look) 
   const std::string first = TG_TRY(stream.is_compressed() ? stream.next() : bytes_.read(0, 4));
   const bool is_marked = first.starts_with(utf8_mark);
   const std::string wide = wide_encoding(first);
-  const bool is_open = encoding_.empty() && wide.empty() && !is_marked;
-  // A mark says more than a setting, which may be there for the table's other files.
-  if (is_marked || !wide.empty() || lower(encoding_) == "utf-8" || lower(encoding_) == "utf8") encoding_ = wide;
+  const std::string said = encoding_;
+  const bool is_open = (said.empty() || has_one_byte_a_character(said)) && wide.empty() && !is_marked;
+  // A mark says more than a setting, which may be there for the table's other files. So does being valid UTF-8.
+  if (is_open || is_marked || !wide.empty() || lower(encoding_) == "utf-8" || lower(encoding_) == "utf8") encoding_ = wide;
   can_seek_ = encoding_.empty() && !stream.is_compressed();
   Result<void> looked = look();
   if (!looked && met_other_bytes_ && is_open) {
-    encoding_ = "windows-1252";
-    guessed_ = true;
+    guessed_ = said.empty();
+    encoding_ = guessed_ ? "windows-1252" : said;
     can_seek_ = false;
     looked = look();
   }

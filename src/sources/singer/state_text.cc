@@ -29,9 +29,26 @@ std::string member(const Members& members, std::string_view key) {
   return found == members.end() ? "" : found->second;
 }
 
+// Whether a key within `value` names a stream, other than one of the members of `bookmarks`.
+bool mentions(const JsonValue& value, const std::set<std::string>& streams, const JsonValue& bookmarks) {
+  for (const JsonValue& member : value) {
+    const bool is_in_place = &value == &bookmarks || &member == &bookmarks;
+    if ((!is_in_place && streams.contains(std::string(member.key))) || mentions(member, streams, bookmarks)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
-bool has_bookmarks(const std::string& state) { return member(members_of(state), "bookmarks").starts_with('{'); }
+bool can_split(const std::string& state, const std::set<std::string>& streams) {
+  JsonTape tape;
+  const Result<const JsonValue*> value = tape.parse(state);
+  const JsonValue* bookmarks = value ? (*value)->find("bookmarks") : nullptr;
+  if (bookmarks == nullptr || bookmarks->kind != JsonValue::Kind::object) return false;
+  bool is_by_stream = bookmarks->size == 1;
+  for (const JsonValue& bookmark : *bookmarks) is_by_stream = is_by_stream || streams.contains(std::string(bookmark.key));
+  return is_by_stream && !mentions(**value, streams, *bookmarks);
+}
 
 std::string with_bookmarks_of(const std::string& state, const std::string& other, const Names& streams) {
   const auto is_meant = [&](const auto& entry) { return std::ranges::contains(streams, entry.first); };
@@ -43,11 +60,6 @@ std::string with_bookmarks_of(const std::string& state, const std::string& other
   std::erase_if(all, [](const auto& entry) { return entry.first == "bookmarks" || entry.first == "currently_syncing"; });
   all.emplace_back("bookmarks", object_of(bookmarks));
   return object_of(all);
-}
-
-std::string without_bookmarks(const std::string& state, const Names& streams) {
-  if (streams.empty()) return state;
-  return has_bookmarks(state) ? with_bookmarks_of(state, "", streams) : "";
 }
 
 Json bookmark_in(const std::string& state, const Names& streams) {

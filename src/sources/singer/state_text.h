@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "base/json.h"
@@ -9,11 +10,8 @@
 // stream's place under "bookmarks". An empty text is no state.
 namespace tidegate {
 
-// Whether the places of its streams can be told apart.
-bool has_bookmarks(const std::string& state);
-
-// What makes the tap send `streams` from their start. Of a state with no bookmarks nothing is left.
-std::string without_bookmarks(const std::string& state, const Names& streams);
+// Whether the place of each of the tap's `streams` is its own bookmark, and nowhere else.
+bool can_split(const std::string& state, const std::set<std::string>& streams);
 
 // `state` with the bookmarks that `other` has for `streams`, and no others for them.
 std::string with_bookmarks_of(const std::string& state, const std::string& other, const Names& streams);

@@ -90,7 +90,7 @@ Type Evidence::type() const {
   if (kinds == date) return arrow::date32();
   if (kinds == time) return time_type();
   if ((kinds | date) == (timestamp | date)) return timestamp_type();
-  if (kinds == instant) return timestamptz_type();
+  if (kinds == instant || (kinds == (instant | date) && has(in_a_zone))) return timestamptz_type();
   if (kinds == object) return struct_type();
   if (kinds == list) return list_of(fields_.empty() ? arrow::utf8() : fields_[0].evidence.type());
   return arrow::utf8();
@@ -130,7 +130,7 @@ bool Evidence::see(const JsonValue& value, bool zoned) {
     case JsonValue::Kind::boolean: return !has(stated) && see(boolean);
     case JsonValue::Kind::number: return see_number(value.text) | see(value.text.back() > '9' ? fraction : 0U);
     case JsonValue::Kind::string:
-      if (!has(stated)) return see(kind_of_iso(value.text, zoned));
+      if (!has(stated)) return see(kind_of_iso(value.text, zoned) | (zoned ? in_a_zone : 0U));
       return ExactNumber::parse(value.text) && see_number(value.text);
     case JsonValue::Kind::object:
       if (fields_.size() > most_members) return see(json);

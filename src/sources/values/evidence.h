@@ -39,6 +39,8 @@ class Evidence {
     beyond_long = 1U << 15,  // And one that a long cannot hold.
     non_finite = 1U << 16,   // A number that no decimal can hold.
     stated = 1U << 17,       // A schema says what it is, so its strings are not looked into.
+    in_a_zone = 1U << 18,    // The zone of its dates is known, so that they are instants too.
+    decimal_comma = 1U << 19,  // A file has spelled its numbers so.
   };
 
   struct Field;
