@@ -43,7 +43,8 @@ Result<std::string> locate(const std::string& name, const std::filesystem::path&
     const std::filesystem::path program = (folder / place / name).lexically_normal();
     if (std::error_code error; std::filesystem::is_regular_file(program, error)) return program.string();
   }
-  return fail(ErrorKind::not_found, fmt::format("there is no program {}{}", quote(name), name.contains('/') ? "" : " on PATH"));
+  return fail(ErrorKind::not_found,
+              fmt::format("there is no program {}{}", quote(name), name.contains('/') ? "" : " on PATH"));
 }
 
 void wait_for(pid_t child) {
@@ -125,7 +126,8 @@ Result<void> Process::read(std::string& output, Micros patience) {
   if (::read(report_.number(), &report, sizeof report) < 0) return cannot("read from a pipe");
   report_ = Descriptor();
   if (report.error != 0) return cannot("start it", report.error);
-  ending_ = WIFEXITED(report.status) ? Ending{.status = WEXITSTATUS(report.status)} : Ending{.signal = WTERMSIG(report.status)};
+  ending_ = WIFEXITED(report.status) ? Ending{.status = WEXITSTATUS(report.status)}
+                                     : Ending{.signal = WTERMSIG(report.status)};
   return {};
 }
 
@@ -151,7 +153,8 @@ Result<std::unique_ptr<PrivateFolder>> PrivateFolder::make() {
   posix_spawnattr_init(&attributes);
   posix_spawn_file_actions_adddup2(&actions, lifeline.reader.number(), STDIN_FILENO);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-  const int code = ::posix_spawn(&folder->janitor_, arguments[0], &actions, &attributes, arguments.data(), variables.data());
+  const int code =
+      ::posix_spawn(&folder->janitor_, arguments[0], &actions, &attributes, arguments.data(), variables.data());
   posix_spawn_file_actions_destroy(&actions);
   posix_spawnattr_destroy(&attributes);
   if (code != 0) return cannot("start /bin/sh", code);

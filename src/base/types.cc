@@ -61,7 +61,8 @@ std::string type_name(const arrow::DataType& type) {
   if (type.id() == arrow::Type::LIST) return fmt::format("list<{}>", type_name(*type.field(0)->type()));
   if (type.id() == arrow::Type::STRUCT) {
     Names fields;
-    for (const auto& field : type.fields()) fields.push_back(printable(field->name()) + ": " + type_name(*field->type()));
+    for (const auto& field : type.fields())
+      fields.push_back(printable(field->name()) + ": " + type_name(*field->type()));
     return fmt::format("struct<{}>", join(fields, ", "));
   }
   if (type.id() == arrow::Type::DECIMAL128) {

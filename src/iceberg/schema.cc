@@ -22,7 +22,8 @@ std::shared_ptr<arrow::Field> with_ids(const arrow::Field& field, const std::sha
                                        int& last_id) {
   auto numbered = with_field_id(field, old ? field_id(*old) : ++last_id);
   arrow::FieldVector members = field.type()->fields();
-  for (auto& member : members) member = with_ids(*member, old ? member_named(*old->type(), member->name()) : old, last_id);
+  for (auto& member : members)
+    member = with_ids(*member, old ? member_named(*old->type(), member->name()) : old, last_id);
   return members.empty() ? numbered : numbered->WithType(with_fields(*field.type(), members));
 }
 

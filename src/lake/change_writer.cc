@@ -33,8 +33,9 @@ std::vector<uint32_t> picked_rows(const RowFilter& filter, const arrow::Array& v
   std::vector<uint32_t> picked;
   for (uint32_t row = 0; row < values.length(); ++row) {
     if (values.IsNull(row)) continue;
-    if (filter.below ? *integer_at(*values.data(), row) < *filter.below
-                     : std::ranges::binary_search(filter.among, static_cast<const arrow::StringArray&>(values).GetView(row))) {
+    if (filter.below
+            ? *integer_at(*values.data(), row) < *filter.below
+            : std::ranges::binary_search(filter.among, static_cast<const arrow::StringArray&>(values).GetView(row))) {
       picked.push_back(row);
     }
   }
@@ -43,7 +44,8 @@ std::vector<uint32_t> picked_rows(const RowFilter& filter, const arrow::Array& v
 
 }  // namespace
 
-ChangeWriter::ChangeWriter(Load& load) : load_(load), rows_(load), with_history_(load.options_.layout.mode == WriteMode::append) {}
+ChangeWriter::ChangeWriter(Load& load)
+    : load_(load), rows_(load), with_history_(load.options_.layout.mode == WriteMode::append) {}
 
 Result<void> ChangeWriter::take(Changes changes) {
   const Schema& columns = load_.options_.layout.columns;
@@ -211,15 +213,16 @@ Result<void> ChangeWriter::remove_where(const RowFilter& filter) {
     if (!may_pick(filter, files[file].data, *field)) continue;
     const Positions deleted = TG_TRY(read_deletes(load_.folder_, files[file]));
     uint32_t next_row = 0;
-    TG_TRY(scan_file(load_.folder_, files[file].data, arrow::schema(fields), {}, [&](const Batch& rows) -> Result<void> {
-      const uint32_t first_row = std::exchange(next_row, next_row + static_cast<uint32_t>(rows->num_rows()));
-      std::vector<uint32_t> picked = picked_rows(filter, *rows->GetColumnByName(filter.column));
-      std::erase_if(picked, [&](uint32_t row) { return deleted.contains(first_row + row); });
-      if (records) return picked.empty() ? Result<void>() : record_picked(file, first_row, rows, picked);
-      for (const uint32_t row : picked) rows_.remove(file, first_row + row);
-      rows_.staged().counts.deleted += std::ssize(picked);
-      return {};
-    }));
+    TG_TRY(
+        scan_file(load_.folder_, files[file].data, arrow::schema(fields), {}, [&](const Batch& rows) -> Result<void> {
+          const uint32_t first_row = std::exchange(next_row, next_row + static_cast<uint32_t>(rows->num_rows()));
+          std::vector<uint32_t> picked = picked_rows(filter, *rows->GetColumnByName(filter.column));
+          std::erase_if(picked, [&](uint32_t row) { return deleted.contains(first_row + row); });
+          if (records) return picked.empty() ? Result<void>() : record_picked(file, first_row, rows, picked);
+          for (const uint32_t row : picked) rows_.remove(file, first_row + row);
+          rows_.staged().counts.deleted += std::ssize(picked);
+          return {};
+        }));
   }
   return {};
 }

@@ -41,7 +41,7 @@ class ChangeWriter final : public ChangeSink {
   bool with_history_;
   std::vector<Changes> chunk_;
   int64_t chunk_bytes_ = 0;
-  bool is_whole_ = true;                              // No value of the chunk is unsent.
+  bool is_whole_ = true;  // No value of the chunk is unsent.
 };
 
 }  // namespace tidegate

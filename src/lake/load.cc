@@ -177,7 +177,8 @@ Result<Batch> Load::admit(const Batch& incoming) const {
 std::vector<int> Load::compared_columns() const {
   std::vector<int> columns = lasting_;
   std::erase_if(columns, [&](int column) { return std::ranges::contains(key_, column); });
-  std::ranges::stable_partition(columns, [&](int column) { return arrow::is_temporal(stored_->field(column)->type()->id()); });
+  std::ranges::stable_partition(columns,
+                                [&](int column) { return arrow::is_temporal(stored_->field(column)->type()->id()); });
   columns.insert(columns.begin(), added_.begin(), added_.end());
   return columns;
 }

@@ -118,7 +118,7 @@ class Load {
   Load(Table& table, Options options, iceberg::TableMetadata metadata);
   Result<void> look_at_base();
   Result<Batch> admit(const Batch& incoming) const;  // With the layout's columns, and a key in every row.
-  std::vector<int> compared_columns() const;          // Those that decide whether a keyed row has changed.
+  std::vector<int> compared_columns() const;         // Those that decide whether a keyed row has changed.
   Result<void> set_aside_damaged_files();
   Result<const std::vector<StoredFile>*> stored();
   DataWriter new_writer() { return {new_files(), stored_, metadata_.spec()}; }

@@ -29,8 +29,9 @@ Result<void> retype(Table& table, const Schema& columns, const std::vector<icebe
     TG_TRY(parallel_for(files.size(), threads, [&](size_t i) -> Result<void> {
       DataWriter writer(transaction.new_files(), next.schema(), next.spec());
       const Positions deleted = TG_TRY(read_deletes(table.folder(), files[i]));
-      TG_TRY(scan_file(table.folder(), files[i].data, table.metadata().schema(), deleted,
-                       [&](const Batch& rows) -> Result<void> { return writer.write(TG_TRY(convert(rows, next.schema()))); }));
+      TG_TRY(scan_file(
+          table.folder(), files[i].data, table.metadata().schema(), deleted,
+          [&](const Batch& rows) -> Result<void> { return writer.write(TG_TRY(convert(rows, next.schema()))); }));
       const std::vector<iceberg::DataFile> written = TG_TRY(writer.finish());
       const std::scoped_lock lock(mutex);
       changes.added.insert(changes.added.end(), written.begin(), written.end());

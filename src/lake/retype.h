@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "lake/table.h"
 #include "iceberg/partition.h"
+#include "lake/table.h"
 
 namespace tidegate {
 

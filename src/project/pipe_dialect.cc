@@ -50,7 +50,8 @@ Result<Names> words_of(const Setting& tap) {
     if (special.contains(c)) return needs_shell();
     if (c == open_quote || (open_quote == 0 && (c == '"' || c == '\''))) {
       open_quote = open_quote == 0 ? c : '\0';
-    } else if (c == '\\' && i + 1 < text.size() && (open_quote == 0 || (open_quote == '"' && escapable.contains(text[i + 1])))) {
+    } else if (c == '\\' && i + 1 < text.size() &&
+               (open_quote == 0 || (open_quote == '"' && escapable.contains(text[i + 1])))) {
       words.back() += text[++i];
     } else if (starts && c == '~' && text[i + 1] == '/') {
       words.back() = environment("HOME");
@@ -74,7 +75,8 @@ Result<SourceSpec> parse_parquet_tap(const Setting& config, SourceSpec source, P
   const Section keys = TG_TRY(config_keys(config, source.folder));
   source.url = TG_TRY(keys.text("path"));
   if (source.url.empty()) return config.wrong("the parquet tap has no path", "add `path`: a Parquet file or a folder");
-  PipelineTable table = pipeline.table_named({.table = TG_TRY(keys.text("stream_name", TG_TRY(keys.text("name", "table"))))});
+  PipelineTable table =
+      pipeline.table_named({.table = TG_TRY(keys.text("stream_name", TG_TRY(keys.text("name", "table"))))});
   table.source.origins[""] = config.origin();
   table.source.files = {.path = TG_TRY(keys.text("glob", "**/*.parquet")), .format = FileFormat::parquet};
   if (source.url.ends_with(".parquet")) {
@@ -101,11 +103,14 @@ Result<SourceSpec> parse_tap(const Section& keys, const Names& command, const st
   }
   for (const fs::path& home : {fs::path(folder), fs::path(pipeline.file).parent_path().parent_path()}) {
     if (std::error_code error; !fs::exists(home / "transforms" / (pipeline.name + ".py"), error)) continue;
-    return tap.wrong(fmt::format("DataSpoc Pipe passes these rows through transforms/{}.py, which tidegate cannot run", printable(pipeline.name)),
+    return tap.wrong(fmt::format("DataSpoc Pipe passes these rows through transforms/{}.py, which tidegate cannot run",
+                                 printable(pipeline.name)),
                      "move that file away to load the rows as they come, and change them in SQL");
   }
   const Setting* config = keys.find("config");
-  if (config == nullptr) return pipeline.reader == Reader::tap ? Result<SourceSpec>(source) : tap.wrong("this tap needs a config", "add `config`");
+  if (config == nullptr)
+    return pipeline.reader == Reader::tap ? Result<SourceSpec>(source)
+                                          : tap.wrong("this tap needs a config", "add `config`");
   if (pipeline.reader == Reader::files) return parse_parquet_tap(*config, std::move(source), pipeline);
   TG_TRY(parse_config(*config, pipeline.reader, source));
   return source;
@@ -118,17 +123,23 @@ Result<void> parse_pipe_file(const Setting& file, const std::string& folder, Pip
   const Setting whole = file.as_pipe_reads_it();
   const Section keys = TG_TRY(lenient(&whole, {"name", "source", "destination", "incremental", "schedule"}, warnings));
   const Section source = TG_TRY(lenient(keys.find("source"), {"tap", "config", "streams", "native"}, warnings));
-  const Section destination = TG_TRY(lenient(keys.find("destination"), {"bucket", "path", "partition_by", "compression"}, warnings));
+  const Section destination =
+      TG_TRY(lenient(keys.find("destination"), {"bucket", "path", "partition_by", "compression"}, warnings));
   const Section incremental = TG_TRY(lenient(keys.find("incremental"), {"enabled"}, warnings));
   TG_TRY(lenient(keys.find("schedule"), {"cron"}, warnings));
-  if (source.find("tap") == nullptr) return file.wrong("the pipeline has no source.tap", "add `source: {tap: tap-csv, config: {...}}`");
-  if (destination.find("bucket") == nullptr) return file.wrong("the pipeline has no destination.bucket", "add `bucket: s3://my-lake` under `destination`");
+  if (source.find("tap") == nullptr)
+    return file.wrong("the pipeline has no source.tap", "add `source: {tap: tap-csv, config: {...}}`");
+  if (destination.find("bucket") == nullptr)
+    return file.wrong("the pipeline has no destination.bucket", "add `bucket: s3://my-lake` under `destination`");
   if (const Setting* streams = source.find("streams"))
-    warnings.push_back(streams->origin() + ": `streams` is ignored, as DataSpoc Pipe ignores it; `tables` and `target` select streams");
+    warnings.push_back(streams->origin() +
+                       ": `streams` is ignored, as DataSpoc Pipe ignores it; `tables` and `target` select streams");
 
   const Names command = TG_TRY(words_of(*source.find("tap")));
   const bool is_native = source.find("native") == nullptr || TG_TRY(source.flag("native"));
-  pipeline.reader = command.size() > 1 ? Reader::tap : command[0] == "parquet" ? Reader::files : reader_of({.tap = command[0]}, is_native);
+  pipeline.reader = command.size() > 1        ? Reader::tap
+                    : command[0] == "parquet" ? Reader::files
+                                              : reader_of({.tap = command[0]}, is_native);
   TG_TRY(pipeline.lake.read(destination, "bucket", folder));
   pipeline.lake.catalog.reset();
   pipeline.plain = true;
@@ -138,8 +149,9 @@ Result<void> parse_pipe_file(const Setting& file, const std::string& folder, Pip
   const bool is_incremental = incremental.find("enabled") != nullptr && TG_TRY(incremental.flag("enabled"));
   if (!is_incremental) pipeline.default_method = Method::full;
   if (is_incremental && pipeline.reader == Reader::database) {
-    warnings.push_back(incremental.find("enabled")->origin() +
-                       ": this file names no replication_key, so every table is read in full; list `tables` to read only changes");
+    warnings.push_back(
+        incremental.find("enabled")->origin() +
+        ": this file names no replication_key, so every table is read in full; list `tables` to read only changes");
   }
   pipeline.source = parse_tap(source, command, folder, pipeline);
   return {};

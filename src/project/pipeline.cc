@@ -34,11 +34,13 @@ Result<void> parse_own_file(const Setting& file, const std::string& folder, Pipe
   // An empty list must not come to mean every table.
   const auto tables = std::ranges::find(keys.members(), "tables", &Setting::key);
   const bool lists_tables = tables != keys.members().end();
-  const std::vector<Setting> items = lists_tables && !tables->is_empty() ? TG_TRY(tables->items()) : std::vector<Setting>();
+  const std::vector<Setting> items =
+      lists_tables && !tables->is_empty() ? TG_TRY(tables->items()) : std::vector<Setting>();
   if (lists_tables && items.empty())
     return tables->wrong("tables is empty", "list some, or remove the key to load every table");
 
-  pipeline.reader = TG_TRY(parse_reader(of_source)).value_or(std::ranges::any_of(items, is_of_files) ? Reader::files : Reader::database);
+  pipeline.reader = TG_TRY(parse_reader(of_source))
+                        .value_or(std::ranges::any_of(items, is_of_files) ? Reader::files : Reader::database);
   pipeline.source = parse_source(*source, of_source, pipeline.reader, folder);
   TG_TRY(pipeline.lake.keeping.read(keys));
   const Names target_keys{"bucket", "prefix", "format", "catalog", "deletes", "retention", "on_schema_change"};
@@ -77,9 +79,10 @@ Result<std::string> parse_prefix(const Setting& setting) {
 }
 
 PipelineTable Pipeline::table_named(const TableName& table) const {
-  const TableSpec spec{.name = table,
-                       .method = default_method.value_or(reader == Reader::database ? Method::full : Method::incremental),
-                       .method_is_open = reader == Reader::tap && !default_method};
+  const TableSpec spec{
+      .name = table,
+      .method = default_method.value_or(reader == Reader::database ? Method::full : Method::incremental),
+      .method_is_open = reader == Reader::tap && !default_method};
   return {.name = table.schema.empty() ? table.table : table.schema + "_" + table.table,
           .source = spec,
           .mode = default_mode(spec),
@@ -115,7 +118,8 @@ Result<Pipeline> parse_pipeline(const std::string& path, const Setting& file, co
   const std::string name = std::filesystem::path(path).stem();
   Pipeline pipeline{.name = name, .file = path, .lake = lake, .prefix = path_safe(name)};
   const Section keys = TG_TRY(file.section());
-  const bool is_of_pipe = keys.find("destination") != nullptr && keys.find("target") == nullptr && keys.find("tables") == nullptr;
+  const bool is_of_pipe =
+      keys.find("destination") != nullptr && keys.find("target") == nullptr && keys.find("tables") == nullptr;
   TG_TRY(is_of_pipe ? parse_pipe_file(file, folder, pipeline) : parse_own_file(file, folder, pipeline));
   return pipeline;
 }

@@ -98,12 +98,14 @@ Result<std::vector<Setting>> Setting::items() const {
 Result<void> Setting::write_json(std::string& out, int depth) const {
   // Aliases can make a short file stand for any amount.
   if (depth > deepest_json || out.size() > most_json_bytes)
-    return wrong("this is nested more than 100 deep, or comes to more than 8 MiB", "check that no anchor refers to itself");
+    return wrong("this is nested more than 100 deep, or comes to more than 8 MiB",
+                 "check that no anchor refers to itself");
   if (is_section() || is_list()) {
     out += is_list() ? '[' : '{';
     const std::vector<Setting> parts = is_list() ? TG_TRY(items()) : std::vector(TG_TRY(section()).members());
     for (const Setting& part : parts) {
-      if (part.is_empty() && is_section() && part.key_.contains(':')) return part.wrong("a key here has no value", "put a space after the colon");
+      if (part.is_empty() && is_section() && part.key_.contains(':'))
+        return part.wrong("a key here has no value", "put a space after the colon");
       if (&part != parts.data()) out += ',';
       if (is_section()) out += compact_json(part.key_) + ":";
       TG_TRY(part.write_json(out, depth + 1));

@@ -54,8 +54,17 @@ Result<void> refuse_keys(const Section& keys, const Names& refused, std::string_
 }  // namespace
 
 const Names& source_keys() {
-  static const Names keys{"url",         "tap",      "config",       "native",  "default_replication_method", "replication_slot",
-                          "publication", "discover", "catalog_flag", "timeout", "commit_interval"};
+  static const Names keys{"url",
+                          "tap",
+                          "config",
+                          "native",
+                          "default_replication_method",
+                          "replication_slot",
+                          "publication",
+                          "discover",
+                          "catalog_flag",
+                          "timeout",
+                          "commit_interval"};
   return keys;
 }
 

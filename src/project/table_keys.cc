@@ -101,14 +101,17 @@ Result<void> parse_layout(const Pipeline& pipeline, const Section& keys, Pipelin
 Result<void> check_reader(Reader reader, const Section& keys, const TableSpec& spec) {
   for (const std::string& key : file_keys()) {
     if (const Setting* setting = keys.find(key); setting != nullptr && reader != Reader::files)
-      return setting->wrong(fmt::format("`{}` is a setting of files", key), "remove it, or make source.url a folder or bucket");
+      return setting->wrong(fmt::format("`{}` is a setting of files", key),
+                            "remove it, or make source.url a folder or bucket");
   }
   if (reader == Reader::database) return {};
-  if (!spec.where.empty()) return spec.wrong("where", "cannot be filtered: only a database can", "load it whole, and filter it in SQL");
+  if (!spec.where.empty())
+    return spec.wrong("where", "cannot be filtered: only a database can", "load it whole, and filter it in SQL");
   if (spec.lookback) return spec.wrong("lookback", "has no cursor of ours to look back from", "remove `lookback`");
   if (reader == Reader::tap) return {};
   if (spec.method == Method::log_based)
-    return spec.wrong("replication_method", "is made of files, which have no change log", "use incremental, which reads new and changed files");
+    return spec.wrong("replication_method", "is made of files, which have no change log",
+                      "use incremental, which reads new and changed files");
   if (!spec.cursor.empty() && spec.cursor != file_column) {
     return spec.wrong("replication_key", "is made of files, whose only replication_key is _tg_file",
                       "remove it: new and changed files are found without one");
@@ -131,9 +134,23 @@ Result<Method> parse_method(const Setting& setting) {
 Result<PipelineTable> parse_table(const Pipeline& pipeline, const Setting& item) {
   Section keys;
   if (item.is_section()) {
-    Names known{"name", "replication_method", "replication_key", "primary_key", "rename", "where",
-                "lookback", "strict", "columns", "write_mode", "timezone", "time_zone", "deletes",
-                "partition_by", "retention", "on_schema_change", "detect_deletes"};
+    Names known{"name",
+                "replication_method",
+                "replication_key",
+                "primary_key",
+                "rename",
+                "where",
+                "lookback",
+                "strict",
+                "columns",
+                "write_mode",
+                "timezone",
+                "time_zone",
+                "deletes",
+                "partition_by",
+                "retention",
+                "on_schema_change",
+                "detect_deletes"};
     std::ranges::copy(file_keys(), std::back_inserter(known));
     keys = TG_TRY(item.section(known));
     if (keys.find("name") == nullptr) return item.wrong("this table has no name", "add `name: orders`");

@@ -68,8 +68,9 @@ Result<TaskResult> read_into(Writer writer, TaskReader& source, const Job& job, 
 }  // namespace
 
 Result<TaskResult> run_task(TaskReader& source, const Job& job, Load& load, const OnRows& on_rows) {
-  TaskResult result = TG_TRY(load.keys_repeat() ? read_into<MergingSink>(MergeWriter(load), source, job, on_rows)
-                                                : read_into<WritingSink>(TaskWriter(load, job.earlier), source, job, on_rows));
+  TaskResult result =
+      TG_TRY(load.keys_repeat() ? read_into<MergingSink>(MergeWriter(load), source, job, on_rows)
+                                : read_into<WritingSink>(TaskWriter(load, job.earlier), source, job, on_rows));
   if (job.when_done) TG_TRY(job.when_done(result));
   return result;
 }

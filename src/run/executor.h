@@ -34,7 +34,8 @@ class LocalExecutor {
   int threads() const { return threads_; }
 
   // Once one task fails, the others stop at their next batch.
-  Result<std::vector<TaskResult>> run(TaskReader& source, const std::vector<Job>& jobs, Load& load, const OnRows& on_rows);
+  Result<std::vector<TaskResult>> run(TaskReader& source, const std::vector<Job>& jobs, Load& load,
+                                      const OnRows& on_rows);
 
  private:
   int threads_;

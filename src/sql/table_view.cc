@@ -16,7 +16,8 @@ std::string sql_type(const arrow::DataType& type) {
   if (type.id() == arrow::Type::LIST) return sql_type(*type.field(0)->type()) + "[]";
   if (type.id() != arrow::Type::STRUCT) return type_name(type);  // DuckDB knows all of Iceberg's names.
   Names members;
-  for (const auto& member : type.fields()) members.push_back(enclose(member->name(), '"') + " " + sql_type(*member->type()));
+  for (const auto& member : type.fields())
+    members.push_back(enclose(member->name(), '"') + " " + sql_type(*member->type()));
   return fmt::format("STRUCT({})", join(members, ", "));
 }
 

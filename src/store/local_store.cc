@@ -204,7 +204,8 @@ class LocalStore final : public Store {
 
   Result<std::string> read_version(const Object& object, int64_t offset, int64_t length) override {
     const fs::path full = TG_TRY(resolve(object.path));
-    Result<std::string> bytes = File::open(full, O_RDONLY).and_then([&](File file) { return file.read(offset, length); });
+    Result<std::string> bytes =
+        File::open(full, O_RDONLY).and_then([&](File file) { return file.read(offset, length); });
     if (!bytes) bytes.error().hint = "let this user read the file";
     if (bytes && version_of_file(full) != object.version) return fail(ErrorKind::conflict, "it has changed");
     return bytes;

@@ -42,7 +42,9 @@ Result<std::optional<Bookmark>> Bookmark::of(const Table& table) {
   const auto read = [&]() -> Result<std::optional<Bookmark>> {
     TG_TRY(check_version(json, bookmark_version));
     const std::string reader = json.value("reader", "");
-    return Bookmark{.reader = reader == "files" ? Reader::files : reader == "tap" ? Reader::tap : Reader::database,
+    return Bookmark{.reader = reader == "files" ? Reader::files
+                              : reader == "tap" ? Reader::tap
+                                                : Reader::database,
                     .source_table = json.at("source_table").get<std::string>(),
                     .method = json.at("method") == "full"        ? Method::full
                               : json.at("method") == "log_based" ? Method::log_based
@@ -64,7 +66,9 @@ Result<std::optional<Bookmark>> Bookmark::of(const Table& table) {
 }
 
 Json Bookmark::to_json() const {
-  Json json{{"version", reader != Reader::database ? bookmark_version : method == Method::log_based ? 2 : 1},
+  Json json{{"version", reader != Reader::database    ? bookmark_version
+                        : method == Method::log_based ? 2
+                                                      : 1},
             {"source_table", source_table},
             {"method", name_of(method)},
             {"replication_key", cursor},

@@ -17,8 +17,8 @@ struct Bookmark {
   std::string cursor;
   std::string filter;  // A digest of `where`, which may hold what a variable put there.
   Shape shape;
-  Names dropped;  // Columns that the lake keeps, though the source no longer gives them.
-  Json position;  // That of files or a tap has "shown" for `describe`, and "entry" for state.json.
+  Names dropped;           // Columns that the lake keeps, though the source no longer gives them.
+  Json position;           // That of files or a tap has "shown" for `describe`, and "entry" for state.json.
   bool reset = false;      // The next run loads the table afresh.
   std::string copy_cause;  // Unless empty, why it must be copied before it follows its log any further.
 

@@ -52,7 +52,8 @@ class FileRun {
   Store& lake() const { return context_.target.store(); }
 
   std::string ledger_path(const std::string& name = "") const {
-    return join_path(fmt::format(".tidegate/ledgers/{}/{}", path_safe(context_.pipeline().name), path_safe(spec_.name)), name);
+    return join_path(fmt::format(".tidegate/ledgers/{}/{}", path_safe(context_.pipeline().name), path_safe(spec_.name)),
+                     name);
   }
 
   // A reload needs to know the old files too: it must not drop the rows of one that has gone bad.
@@ -69,7 +70,8 @@ class FileRun {
     if (continues_) position_.columns = before_.columns;
     if (!whole_ && before_.settings != settings_digest(spec_.source.files, spec_.source.timezone)) {
       record_.warnings.emplace_back(
-          "its settings for reading files have changed, which does not touch the files loaded so far; `run --full` reads those again");
+          "its settings for reading files have changed, which does not touch the files loaded so far; `run --full` "
+          "reads those again");
     }
     return {};
   }
@@ -103,7 +105,8 @@ class FileRun {
         return file.path <= position_.last && !std::ranges::binary_search(position_.retried, file.path);
       });
       // Those that are gone need no more tries.
-      std::erase_if(position_.retried, [&](const std::string& path) { return !std::ranges::contains(files, path, &Object::path); });
+      std::erase_if(position_.retried,
+                    [&](const std::string& path) { return !std::ranges::contains(files, path, &Object::path); });
     } else if (!whole_ && cause.empty() && listing_ == position_.listing) {
       files.clear();
       ledger_is_read_ = false;
@@ -125,13 +128,15 @@ class FileRun {
     std::ranges::sort(files, {}, &Object::path);
     // A file that is written twice within one tick has one version, so the reading waits for that tick to pass.
     const auto is_fresh = [time = now()](const Object& file) { return file.modified > time - tick_of_file_times; };
-    return folder_.store().is_local() && std::ranges::any_of(files, is_fresh) ? pause_for(tick_of_file_times) : Result<void>();
+    return folder_.store().is_local() && std::ranges::any_of(files, is_fresh) ? pause_for(tick_of_file_times)
+                                                                              : Result<void>();
   }
 
   Result<void> load_in_steps(Table& table, std::span<const Object> files, bool at_once) {
     do {
       size_t count = 0;
-      for (int64_t bytes = 0; count < files.size() && (at_once || (bytes < most_bytes_a_commit && count < most_files_a_commit));)
+      for (int64_t bytes = 0;
+           count < files.size() && (at_once || (bytes < most_bytes_a_commit && count < most_files_a_commit));)
         bytes += files[count++].bytes;
       FileSet set(folder_.store(), spec_.source, {position_.columns, !whole_, context_.executor.threads()});
       TG_TRY(set.survey(files.first(count), ledger_));
@@ -159,7 +164,8 @@ class FileRun {
       if (!done && !found) return done;
       const std::optional<TableState> state = table.state();
       done = commit(table, set, is_last);
-      const bool may_be_a_file = !done && (done.error().kind == ErrorKind::failed || done.error().kind == ErrorKind::conflict);
+      const bool may_be_a_file =
+          !done && (done.error().kind == ErrorKind::failed || done.error().kind == ErrorKind::conflict);
       if (!may_be_a_file || (table.state() && (!state || state->bookmark != table.state()->bookmark))) return done;
     }
   }
@@ -191,7 +197,8 @@ class FileRun {
         if (!file.error) next.last = std::max(next.last, path);
         if (!file.error) ++next.files;
       } else if (!file.error) {
-        const bool is_new = ledger.files.insert_or_assign(path, Ledger::Entry{file.object.version, file.content}).second;
+        const bool is_new =
+            ledger.files.insert_or_assign(path, Ledger::Entry{file.object.version, file.content}).second;
         if ((!is_new || next.has_gaps) && file.is_loaded()) replaced.push_back(path);
       }
     }
@@ -252,7 +259,8 @@ class FileRun {
       context_.observer.advanced(context_.title(spec_), rows);
       return {};
     };
-    if (!is_idle) TG_TRY(Transfer{set, plan, table, options, bookmark.to_json(), on_rows}.run(context_.executor, record_));
+    if (!is_idle)
+      TG_TRY(Transfer{set, plan, table, options, bookmark.to_json(), on_rows}.run(context_.executor, record_));
 
     position_ = std::move(next);
     ledger_ = std::move(ledger);

@@ -82,8 +82,8 @@ Result<void> grow(Table& table, const PipelineTable& spec, const Evidence& befor
       said.push_back(fmt::format("column {} is left out from now on; its stored values stay in the lake", quote(name)));
     if (!fresh || old->type()->Equals(fresh->type())) continue;
     if (!is_empty(before, name)) {
-      said.push_back(fmt::format("column {} went from {} to {}", quote(name), type_name(*old->type()),
-                                 type_name(*fresh->type())));
+      said.push_back(
+          fmt::format("column {} went from {} to {}", quote(name), type_name(*old->type()), type_name(*fresh->type())));
       continue;
     }
     if (!rewrites) evolution.added.push_back(name);

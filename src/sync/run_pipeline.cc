@@ -158,7 +158,8 @@ Result<void> PipelineRunner::load_folder(const RunContext& context, std::vector<
   for (const PipelineTable& table : pipeline_.tables) own.push_back(lake.uri(pipeline_.table_path(table.name)));
   const Folder folder = TG_TRY(Folder::open(TG_TRY(pipeline_.source), own));
   if (tables.empty()) {
-    tables = TG_TRY(choose_tables(pipeline_, TG_TRY(every_table(pipeline_, TG_TRY(folder.list_tables()))), options_.tables));
+    tables =
+        TG_TRY(choose_tables(pipeline_, TG_TRY(every_table(pipeline_, TG_TRY(folder.list_tables()))), options_.tables));
   }
   keep_due(tables);
   reports.resize(tables.size());
@@ -176,9 +177,10 @@ Result<void> PipelineRunner::run_tables(std::vector<PipelineTable> tables, const
   LocalExecutor executor(options_.threads);
   const RunContext context{target, options_, executor, observer_};
   std::vector<TableReport> reports;
-  Result<void> loaded = pipeline_.reader == Reader::tap     ? load_tap(context, reports)
-                        : pipeline_.reader == Reader::files ? load_folder(context, std::move(tables), reports)
-                                                            : load_database(context, std::move(tables), state_file, reports);
+  Result<void> loaded = pipeline_.reader == Reader::tap ? load_tap(context, reports)
+                        : pipeline_.reader == Reader::files
+                            ? load_folder(context, std::move(tables), reports)
+                            : load_database(context, std::move(tables), state_file, reports);
   if (std::ranges::any_of(reports, &TableReport::swept)) {
     const Result<int64_t> trimmed = target.log().trim();
     if (!trimmed) warn(reports, "old run records were left behind: " + trimmed.error().message);

@@ -40,7 +40,8 @@ class PipelineRunner {
   Result<void> run_tables(std::vector<PipelineTable> tables, const std::string& state_file, RunRecord& record);
   Result<void> load_database(const RunContext& run, std::vector<PipelineTable> tables, const std::string& state_file,
                              std::vector<TableReport>& reports);
-  Result<void> load_folder(const RunContext& context, std::vector<PipelineTable> tables, std::vector<TableReport>& reports);
+  Result<void> load_folder(const RunContext& context, std::vector<PipelineTable> tables,
+                           std::vector<TableReport>& reports);
   void keep_due(std::vector<PipelineTable>& tables);
   void warn(std::vector<TableReport>& reports, const std::string& text);
   bool is_worth_recording(const RunRecord& record);

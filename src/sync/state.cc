@@ -116,7 +116,8 @@ Result<void> set_cursor(const Target& target, const PipelineTable& spec, const s
 Result<void> set_state(const Target& target, const std::string& table, const std::string& value) {
   if (const Reader reader = target.pipeline().reader; reader != Reader::database) {
     return fail(ErrorKind::config, "only a table of a built-in database reader has a cursor to set",
-                reader == Reader::tap ? "give a tap its state with `tidegate state import`" : "`tidegate state reset` has every file read again");
+                reader == Reader::tap ? "give a tap its state with `tidegate state import`"
+                                      : "`tidegate state reset` has every file read again");
   }
   const auto chosen = TG_TRY(choose_tables(target.pipeline(), TG_TRY(target.known_tables()), {table}));
   if (chosen.size() > 1)

@@ -51,7 +51,8 @@ std::string log_position_in(const Json& bookmark) {
   if (is_copying) return "";
   if (bookmark.contains("log_file") && bookmark.contains("log_pos"))
     return text_of(bookmark["log_file"]) + ":" + text_of(bookmark["log_pos"]);
-  return text_of(bookmark.value("log_position", bookmark.value("lsn", bookmark.value("replication_key_value", Json("")))));
+  return text_of(
+      bookmark.value("log_position", bookmark.value("lsn", bookmark.value("replication_key_value", Json("")))));
 }
 
 // False if it cannot be used.
@@ -77,7 +78,9 @@ Result<Names> import_for_database(const Target& target, const std::string& state
     if (spec.source.method == Method::full) continue;
     const Json bookmark = TG_TRY(bookmark_of(bookmarks, spec));
     const bool is_logged = spec.source.method == Method::log_based;
-    const std::string place = bookmark.is_null() ? "" : is_logged ? log_position_in(bookmark) : TG_TRY(cursor_in(bookmark, spec));
+    const std::string place = bookmark.is_null() ? ""
+                              : is_logged        ? log_position_in(bookmark)
+                                                 : TG_TRY(cursor_in(bookmark, spec));
     if (place.empty()) left_out.push_back(spec.name);
     if (!place.empty()) places.emplace_back(spec, place);
   }
@@ -95,7 +98,8 @@ Result<Names> import_for_database(const Target& target, const std::string& state
       TG_TRY(set_cursor(target, spec, place));
       return true;
     };
-    const std::string context = fmt::format("table {}{}", quote(spec.name), imported.empty() ? "" : listing(", after", imported));
+    const std::string context =
+        fmt::format("table {}{}", quote(spec.name), imported.empty() ? "" : listing(", after", imported));
     Result<bool> taken = within(context, take());
     // A mistake in the configuration promises that nothing was changed.
     if (!taken && !imported.empty() && taken.error().kind == ErrorKind::config) taken.error().kind = ErrorKind::failed;
@@ -103,12 +107,15 @@ Result<Names> import_for_database(const Target& target, const std::string& state
       imported.push_back(spec.name);
       notes.push_back(fmt::format("{} goes on from {}.", printable(spec.name), printable(place)));
     } else {
-      notes.push_back(fmt::format(
-          "The log position of {} is not used: only a table that has not been loaded can take one, and only in a MySQL binary log. It goes on from its own, or is copied whole.",
-          printable(spec.name)));
+      notes.push_back(
+          fmt::format("The log position of {} is not used: only a table that has not been loaded can take one, and "
+                      "only in a MySQL binary log. It goes on from its own, or is copied whole.",
+                      printable(spec.name)));
     }
   }
-  if (!left_out.empty()) notes.push_back(listing("The state has no bookmark for:", left_out) + ". They are read as if there had been no import.");
+  if (!left_out.empty())
+    notes.push_back(listing("The state has no bookmark for:", left_out) +
+                    ". They are read as if there had been no import.");
   if (imported.empty()) return notes;
   TG_TRY(write_state_file(target));
   notes.push_back(listing("The next run reads only what is new of:", imported) + ".");
@@ -121,16 +128,20 @@ Result<Names> import_for_database(const Target& target, const std::string& state
 Result<Names> import_state(const Target& target, const std::string& state) {
   const Pipeline& pipeline = target.pipeline();
   if (pipeline.reader == Reader::files) {
-    return fail(ErrorKind::config, fmt::format("pipeline {} reads files, which have no Singer state", printable(pipeline.name)),
+    return fail(ErrorKind::config,
+                fmt::format("pipeline {} reads files, which have no Singer state", printable(pipeline.name)),
                 "run it: it reads each file once, and then only new and changed ones");
   }
   TG_TRY(target.check_bucket());
   if (pipeline.reader == Reader::database) return import_for_database(target, state);
   if (pipeline.default_method == Method::full && pipeline.tables.empty()) {
-    return fail(ErrorKind::config, fmt::format("pipeline {} reads every row in each run, so it has no use for a state", printable(pipeline.name)),
-                "make it incremental first");
+    return fail(
+        ErrorKind::config,
+        fmt::format("pipeline {} reads every row in each run, so it has no use for a state", printable(pipeline.name)),
+        "make it incremental first");
   }
-  const TapState imported{.state = state, .is_imported = true, .catalog_flag = TG_TRY(TapState::read(target)).catalog_flag};
+  const TapState imported{
+      .state = state, .is_imported = true, .catalog_flag = TG_TRY(TapState::read(target)).catalog_flag};
   TG_TRY(imported.write(target));
   return Names{"The next run gives the tap this state, so that it sends only what is new.", older_rows_note(pipeline)};
 }

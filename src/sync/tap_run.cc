@@ -34,7 +34,8 @@ Result<std::vector<PipelineTable>> every_stream(const Pipeline& pipeline, const 
 // Selects the tables' streams, and says whether the pipeline has others.
 Result<bool> add_discovered(const RunContext& context, TapCatalog& catalog, TapSession& session) {
   const Pipeline& pipeline = context.pipeline();
-  const std::vector<PipelineTable> all = pipeline.tables.empty() ? TG_TRY(every_stream(pipeline, catalog)) : pipeline.tables;
+  const std::vector<PipelineTable> all =
+      pipeline.tables.empty() ? TG_TRY(every_stream(pipeline, catalog)) : pipeline.tables;
   for (const CatalogStream& stream : catalog.streams()) session.know_of({stream.id, stream.name});
   std::map<size_t, PipelineTable> chosen;
   std::vector<size_t> order;
@@ -51,7 +52,8 @@ Result<bool> add_discovered(const RunContext& context, TapCatalog& catalog, TapS
       // Database taps have no method of their own.
       told = stream.is_database_table && !stream.method ? std::optional(Method::full) : std::nullopt;
       if (sends_every_row(stream, spec, catalog)) spec.source.method = Method::full;
-      if (spec.source.method == Method::full && !spec.source.origins.contains("write_mode")) spec.mode = WriteMode::merge;
+      if (spec.source.method == Method::full && !spec.source.origins.contains("write_mode"))
+        spec.mode = WriteMode::merge;
     }
     Names names{stream.id};
     if (stream.name != stream.id) names.push_back(stream.name);
@@ -67,7 +69,8 @@ Result<bool> add_undiscovered(const RunContext& context, const TapState& saved, 
     Names names = context.options.tables;
     for (const PipelineTable& known : TG_TRY(context.target.known_tables())) names.push_back(known.name);
     for (const auto& [name, commits] : saved.commits) names.push_back(name);
-    for (const std::string& name : std::set(names.begin(), names.end())) all.push_back(pipeline.table_named({.table = name}));
+    for (const std::string& name : std::set(names.begin(), names.end()))
+      all.push_back(pipeline.table_named({.table = name}));
   }
   const std::vector<PipelineTable> chosen = TG_TRY(choose_tables(pipeline, all, context.options.tables));
   const auto streams_of = [](const PipelineTable& spec) {
@@ -79,9 +82,10 @@ Result<bool> add_undiscovered(const RunContext& context, const TapState& saved, 
   return !context.options.tables.empty() && (pipeline.tables.empty() || chosen.size() < all.size());
 }
 
-// An older tap takes its catalog only through --properties. Given --catalog, it may just as well exit 0 and send nothing.
-// `set` is the user's flag, and `found` the one that worked last time. Either may be empty.
-Result<void> run_with_catalog(Tap& tap, TapSession& session, const std::string& set, const std::string& found, Names arguments) {
+// An older tap takes its catalog only through --properties. Given --catalog, it may just as well exit 0 and send
+// nothing. `set` is the user's flag, and `found` the one that worked last time. Either may be empty.
+Result<void> run_with_catalog(Tap& tap, TapSession& session, const std::string& set, const std::string& found,
+                              Names arguments) {
   const auto run_with = [&](const std::string& flag) {
     session.remember_flag(flag);
     arguments[0] = flag;
@@ -103,22 +107,28 @@ Result<void> run_with_catalog(Tap& tap, TapSession& session, const std::string& 
   session.exchange_state(std::move(first_state));
   if (second || tap.exit_status() == usage_status) return first;
   if (first) return found.empty() ? second : first;
-  return fail(fmt::format("{}\nand with {}: {}", first.error().message, other, second.error().message), first.error().hint);
+  return fail(fmt::format("{}\nand with {}: {}", first.error().message, other, second.error().message),
+              first.error().hint);
 }
 
-Result<void> run_tap(const RunContext& context, const SourceSpec& source, Tap& tap, const TapState& saved, TapSession& session) {
+Result<void> run_tap(const RunContext& context, const SourceSpec& source, Tap& tap, const TapState& saved,
+                     TapSession& session) {
   std::optional<TapCatalog> catalog;
   if (source.singer.discovers) catalog = TG_TRY(TapCatalog::parse(TG_TRY(tap.discover())));
-  const bool is_partial = TG_TRY(catalog ? add_discovered(context, *catalog, session) : add_undiscovered(context, saved, session));
+  const bool is_partial =
+      TG_TRY(catalog ? add_discovered(context, *catalog, session) : add_undiscovered(context, saved, session));
   if (context.options.dry_run || session.has_only_failures()) return {};
 
   Names arguments;
   if (catalog) arguments = {"", TG_TRY(tap.give("catalog.json", catalog->text()))};
   if (const std::string state = TG_TRY(session.begin(is_partial)); !state.empty())
     arguments.insert(arguments.end(), {"--state", TG_TRY(tap.give("state.json", state))});
-  const Result<void> ran = catalog ? run_with_catalog(tap, session, source.singer.catalog_flag, saved.catalog_flag, arguments) : tap.run(arguments, session.listener());
+  const Result<void> ran =
+      catalog ? run_with_catalog(tap, session, source.singer.catalog_flag, saved.catalog_flag, arguments)
+              : tap.run(arguments, session.listener());
   if (ran && !session.has_heard())
-    context.observer.warn(context.pipeline().name, "the tap sent no stream; some need a catalog with a `replication_method` for each table");
+    context.observer.warn(context.pipeline().name,
+                          "the tap sent no stream; some need a catalog with a `replication_method` for each table");
   return session.end(ran);
 }
 

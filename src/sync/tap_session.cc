@@ -50,7 +50,8 @@ Result<std::string> TapSession::begin(bool is_partial) {
   TapState mended = saved_;
   Names lacking;    // Their tables lack records that the saved state covers.
   Names restarted;  // They are sent from their start, this once.
-  if (context_.pipeline().tables.empty()) std::ranges::copy(std::exchange(mended.left_out, {}), std::back_inserter(lacking));
+  if (context_.pipeline().tables.empty())
+    std::ranges::copy(std::exchange(mended.left_out, {}), std::back_inserter(lacking));
   know_of(lacking);
   bool goes_on = tables_.empty() && !context_.options.full;
   for (TapTable& table : tables_) {
@@ -58,7 +59,8 @@ Result<std::string> TapSession::begin(bool is_partial) {
     const auto commits = saved_.commits.find(table.spec().name);
     const bool is_listed = commits != saved_.commits.end();
     const bool lacks = is_listed ? table.commits() < commits->second : !saved_.is_imported;
-    const bool restarts = table.replaces() || (table.commits() > 0 && table.needs_every_record()) || context_.options.full;
+    const bool restarts =
+        table.replaces() || (table.commits() > 0 && table.needs_every_record()) || context_.options.full;
     if (lacks && !table.replaces()) {
       std::ranges::copy(table.streams(), std::back_inserter(lacking));
       mended.commits.erase(table.spec().name);
@@ -77,13 +79,16 @@ Result<std::string> TapSession::begin(bool is_partial) {
   }
   const std::string state = goes_on ? without_bookmarks(start_, restarted) : "";
   if (goes_on && state.empty() && !saved_.state.empty()) {
-    context_.observer.warn(context_.pipeline().name,
-                           "the tap's state cannot be split by stream, and one has to be read from its start, so all are");
+    context_.observer.warn(
+        context_.pipeline().name,
+        "the tap's state cannot be split by stream, and one has to be read from its start, so all are");
   }
   return state;
 }
 
-bool TapSession::has_only_failures() const { return !tables_.empty() && std::ranges::none_of(tables_, &TapTable::is_open); }
+bool TapSession::has_only_failures() const {
+  return !tables_.empty() && std::ranges::none_of(tables_, &TapTable::is_open);
+}
 
 Tap::Listener TapSession::listener() {
   return {[this](std::string_view line) { return take_line(line); }, [this] { return keep_pace(); }};
@@ -98,8 +103,9 @@ Result<void> TapSession::take_line(std::string_view line) {
     return {};
   }
   const Result<const JsonValue*> message = tape_.parse_padded(text);
-  Result<void> taken = message ? take_message(**message, text.size())
-                               : fail(fmt::format("it {}: {}", message.error().message, quote(tap_.redact(std::string(text)))));
+  Result<void> taken =
+      message ? take_message(**message, text.size())
+              : fail(fmt::format("it {}: {}", message.error().message, quote(tap_.redact(std::string(text)))));
   return taken ? taken : within(fmt::format("line {} of the tap's output", thousands(lines_)), taken, broken_hint);
 }
 
@@ -124,7 +130,8 @@ Result<void> TapSession::take_message(const JsonValue& message, size_t bytes) {
   return taken ? taken : within("stream " + printable(stream->text), taken);
 }
 
-Result<void> TapSession::take_for_table(TapTable& table, std::string_view type, const JsonValue& message, size_t bytes) {
+Result<void> TapSession::take_for_table(TapTable& table, std::string_view type, const JsonValue& message,
+                                        size_t bytes) {
   const JsonValue* version = message.find("version");
   const auto append = [&](const JsonValue& record, const JsonTape& tape, size_t size) {
     uncovered_.insert(&table);
@@ -137,10 +144,11 @@ Result<void> TapSession::take_for_table(TapTable& table, std::string_view type, 
   }
   if (type == "schema") return table.rows().declare(message);
   if (type == "batch") {
-    return read_batch(message, source_.folder, [&](const JsonValue& record, const JsonTape& tape, size_t size) -> Result<void> {
-      TG_TRY(append(record, tape, size));
-      return unflushed_bytes_ >= most_unflushed_bytes ? keep_pace() : Result<void>();
-    });
+    return read_batch(message, source_.folder,
+                      [&](const JsonValue& record, const JsonTape& tape, size_t size) -> Result<void> {
+                        TG_TRY(append(record, tape, size));
+                        return unflushed_bytes_ >= most_unflushed_bytes ? keep_pace() : Result<void>();
+                      });
   }
   const auto number = version != nullptr ? parse_integer(version->text) : std::nullopt;
   if (!number) return fail("it is an ACTIVATE_VERSION with no version");
@@ -151,14 +159,17 @@ Result<void> TapSession::take_for_table(TapTable& table, std::string_view type, 
 // It may be a stream that no catalog has announced.
 Result<TapTable*> TapSession::table_of(std::string_view stream) {
   if (!ambiguous_.empty() && ambiguous_.contains(std::string(stream))) {
-    return fail(fmt::format("the tap calls more than one of the tables {}, so their records cannot be told apart", quote(stream)),
+    return fail(fmt::format("the tap calls more than one of the tables {}, so their records cannot be told apart",
+                            quote(stream)),
                 "give each a pipeline of its own");
   }
   if (const auto known = by_stream_.find(stream); known != by_stream_.end()) return known->second;
-  if (by_stream_.size() >= most_streams) return fail("the tap has more than 10,000 streams", "list the `tables` that you need");
+  if (by_stream_.size() >= most_streams)
+    return fail("the tap has more than 10,000 streams", "list the `tables` that you need");
   const std::string name(stream);
   const Pipeline& pipeline = context_.pipeline();
-  const bool takes_any = pipeline.tables.empty() && (context_.options.tables.empty() || std::ranges::contains(context_.options.tables, name));
+  const bool takes_any = pipeline.tables.empty() &&
+                         (context_.options.tables.empty() || std::ranges::contains(context_.options.tables, name));
   if (takes_any) {
     std::vector<PipelineTable> all{pipeline.table_named({.table = name})};
     for (const TapTable& table : tables_) all.push_back(table.spec());
@@ -178,7 +189,8 @@ Result<void> TapSession::keep_pace() {
       if (table.is_open()) TG_TRY(table.rows().flush());
     }
   }
-  const bool is_busy = committing_.valid() && committing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
+  const bool is_busy =
+      committing_.valid() && committing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
   if (is_busy && room_.bytes() < 2 * most_commit_bytes) return {};
   TG_TRY(wait_for_commit());
   const int64_t enough = std::clamp(committed_bytes_ / 4, least_commit_bytes, most_commit_bytes);
@@ -203,7 +215,8 @@ std::optional<std::string> TapSession::state_to_save(bool is_complete) const {
     if (!table.is_open()) continue;
     std::ranges::copy(table.streams(), std::back_inserter(taking_part));
     if (is_complete || !table.replaces()) continue;
-    // A `full` table is sent from its start in every run, whatever is saved. Any other waits for its old bookmark's successor.
+    // A `full` table is sent from its start in every run, whatever is saved. Any other waits for its old bookmark's
+    // successor.
     if (!table.is_full() || !can_split(*state_, streams_)) return std::nullopt;
     std::ranges::copy(table.streams(), std::back_inserter(unfinished));
   }
@@ -212,9 +225,13 @@ std::optional<std::string> TapSession::state_to_save(bool is_complete) const {
 }
 
 Result<TapSession::Round> TapSession::next_round(bool is_complete) {
-  Round round{.state = state_to_save(is_complete), .left_out = left_out_, .is_partial = is_partial_, .catalog_flag = catalog_flag_};
+  Round round{.state = state_to_save(is_complete),
+              .left_out = left_out_,
+              .is_partial = is_partial_,
+              .catalog_flag = catalog_flag_};
   for (TapTable& table : tables_) {
-    const auto handed = within("table " + quote(table.spec().name), table.hand_over(is_complete, state_.value_or(start_)));
+    const auto handed =
+        within("table " + quote(table.spec().name), table.hand_over(is_complete, state_.value_or(start_)));
     if (auto delivery = TG_TRY(handed)) round.deliveries.emplace_back(&table, *std::move(delivery));
     if (table.is_open()) round.covered.push_back(&table);
   }

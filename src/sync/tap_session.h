@@ -32,7 +32,9 @@ class TapSession {
 
   Tap::Listener listener();
   bool has_heard() const { return has_heard_; }  // Of any stream.
-  std::optional<std::string> exchange_state(std::optional<std::string> state) { return std::exchange(state_, std::move(state)); }
+  std::optional<std::string> exchange_state(std::optional<std::string> state) {
+    return std::exchange(state_, std::move(state));
+  }
   void remember_flag(const std::string& flag) { catalog_flag_ = flag; }
 
   // Commits what can be, after the tap has come to `outcome`, and gives the outcome of the whole.
@@ -69,9 +71,9 @@ class TapSession {
   SpoolRoom room_;
   std::deque<TapTable> tables_;
   std::map<std::string, TapTable*, std::less<>> by_stream_;  // Null for one that is not wanted.
-  std::set<std::string> streams_;     // All that the tap is known to have.
-  std::set<std::string> ambiguous_;  // Names of more than one.
-  std::set<std::string> left_out_;    // It has sent them, and no table takes them.
+  std::set<std::string> streams_;                            // All that the tap is known to have.
+  std::set<std::string> ambiguous_;                          // Names of more than one.
+  std::set<std::string> left_out_;                           // It has sent them, and no table takes them.
   std::set<TapTable*> uncovered_;
   bool is_partial_ = false;
   std::string catalog_flag_;

@@ -34,7 +34,8 @@ TapTable::TapTable(const RunContext& context, PipelineTable spec, Names streams,
       report_(TableReport::begin(spec_)) {}
 
 void TapTable::open(const std::optional<Names>& key) {
-  if (const Result<void> found = catching([&] { return find_start(key); }); !found) report_.record.error = found.error();
+  if (const Result<void> found = catching([&] { return find_start(key); }); !found)
+    report_.record.error = found.error();
 }
 
 Result<void> TapTable::find_start(const std::optional<Names>& key) {
@@ -58,7 +59,8 @@ Result<void> TapTable::find_start(const std::optional<Names>& key) {
     return spool_.add(std::move(changes), room_);
   });
   report_.record.whole = whole_;
-  report_.record.reading = fmt::format("stream {}{}", printable(streams_[0]), is_full() || replaces_ ? ", from its start" : "");
+  report_.record.reading =
+      fmt::format("stream {}{}", printable(streams_[0]), is_full() || replaces_ ? ", from its start" : "");
   if (context_.options.dry_run && !afresh_) report_.record.bookmark = TG_TRY(stored->describe());
   context_.observer.started(context_.title(spec_), report_.record.reading, std::nullopt);
   return {};
@@ -90,7 +92,8 @@ Result<std::optional<TapTable::Delivery>> TapTable::hand_over(bool is_complete, 
   const bool takes_all = is_complete || !rows_->key().empty() || spec_.source.method == Method::log_based;
   const int64_t count = std::max<int64_t>((takes_all ? rows_->count() : covered_) - handed_over_, 0);
   if (count == 0 && !activated_ && !is_complete) return std::nullopt;
-  if (rows_->schema()->num_fields() == 0) return count == 0 ? Result<std::optional<Delivery>>() : fail("its records have no fields");
+  if (rows_->schema()->num_fields() == 0)
+    return count == 0 ? Result<std::optional<Delivery>>() : fail("its records have no fields");
   handed_over_ += count;
   return Delivery{.records = spool_.split_off(count),
                   .columns = rows_->columns(),
@@ -102,7 +105,8 @@ Result<std::optional<TapTable::Delivery>> TapTable::hand_over(bool is_complete, 
 
 Result<void> TapTable::try_write(const Delivery& delivery, bool activates) {
   Table& table = *table_;
-  const Plan plan{.columns = activates ? table.layout().columns : delivery.schema, .key = activates ? table.layout().key : delivery.key};
+  const Plan plan{.columns = activates ? table.layout().columns : delivery.schema,
+                  .key = activates ? table.layout().key : delivery.key};
   Load::Options options = TG_TRY(context_.target.load_options(spec_, table, plan));
   const bool is_whole = whole_ && !activates;
   options.scope = is_whole ? Scope::whole : Scope::changes;
@@ -118,13 +122,16 @@ Result<void> TapTable::try_write(const Delivery& delivery, bool activates) {
     options.layout = table.layout();
     bookmark.position["commits"] = commits_ + 1;
   } else {
-    const Result<void> grown = continues_ ? grow(table, spec_, stored_columns_, dropped_, options, report_.record.warnings) : Result<void>();
+    const Result<void> grown =
+        continues_ ? grow(table, spec_, stored_columns_, dropped_, options, report_.record.warnings) : Result<void>();
     if (!grown && (!whole_ || grown.error().kind != ErrorKind::changed)) return grown;
     bookmark.reader = Reader::tap;
     bookmark.position = position_of(delivery.bookmark, delivery.columns, commits_ + 1);
     if (options.evolution) bookmark.dropped = options.evolution->dropped;
   }
-  const auto shown = [](const Json& json) { return json.at("position").contains("shown") ? json["position"]["shown"] : Json(); };
+  const auto shown = [](const Json& json) {
+    return json.at("position").contains("shown") ? json["position"]["shown"] : Json();
+  };
   const bool moved = !table.state() || afresh_ || shown(table.state()->bookmark) != bookmark.position["shown"] ||
                      table.state()->bookmark.at("method") != name_of(bookmark.method);
   TG_TRY(with_load(table, options, report_.record, [&](Load& load) -> Result<void> {
@@ -151,7 +158,8 @@ Result<void> TapTable::write(const Delivery& delivery, bool activates) {
     const std::optional<TableState> before = table_->state();
     table_ = TG_TRY(table_->reopen());
     if (table_->state() ? before && before->bookmark == table_->state()->bookmark : !before) return done;
-    return fail("another run has written to it meanwhile", "nothing is lost: see to it that runs of this pipeline do not overlap");
+    return fail("another run has written to it meanwhile",
+                "nothing is lost: see to it that runs of this pipeline do not overlap");
   });
 }
 
@@ -172,8 +180,9 @@ TableReport TapTable::finish(const std::optional<Error>& failure) && {
   if (is_open() && !context_.options.dry_run) {
     note_reading({rows_->count(), bytes_, rows_->losses()}, record);
     if (rows_->key().empty() && rows_->count() > 0 && !is_full()) {
-      warn("it has no key, so each record is added at least once: one that the tap sends again is a second row. Set "
-           "`primary_key`, or `replication_method: full`");
+      warn(
+          "it has no key, so each record is added at least once: one that the tap sends again is a second row. Set "
+          "`primary_key`, or `replication_method: full`");
     }
     if (!failure && !rows_->has_begun() && afresh_) warn("the tap sent nothing for it");
     if (!record.error && table_->state() && interrupting_signal() == 0) {

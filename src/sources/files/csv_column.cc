@@ -40,7 +40,8 @@ void CsvColumn::see(std::string_view cell, int64_t offset, const Spellings& spel
   }
   const Reading first = read_cell(cell, spellings[0], zoned, scratch_[0]);
   const bool is_iso = first.kind != Evidence::text && first.text.data() != scratch_[0].data();
-  const Reading second = is_iso || spellings[0] == spellings[1] ? first : read_cell(cell, spellings[1], zoned, scratch_[1]);
+  const Reading second =
+      is_iso || spellings[0] == spellings[1] ? first : read_cell(cell, spellings[1], zoned, scratch_[1]);
   if ((first.has_short_year || second.has_short_year) && !short_year_) short_year_ = {offset, std::string(cell)};
   if (is_iso || (first.kind == second.kind && first.text == second.text)) {
     see_reading(first, common_);

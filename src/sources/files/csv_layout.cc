@@ -79,9 +79,8 @@ bool is_value(std::string_view cell) {
 
 bool holds_values(std::span<const Row> rows, size_t column) {
   const auto values = std::ranges::count_if(rows, [&](const Row& row) { return is_value(row.at(column)); });
-  const auto filled = std::ranges::count_if(rows, [&](const Row& row) {
-    return !row.at(column).empty() && !is_null_word(row.at(column));
-  });
+  const auto filled = std::ranges::count_if(
+      rows, [&](const Row& row) { return !row.at(column).empty() && !is_null_word(row.at(column)); });
   return values > 0 && values + 1 >= filled;  // One may be a footer's.
 }
 
@@ -170,16 +169,19 @@ Result<void> check_header(const TextFile& file, const FileSettings& settings, co
   };
   const auto is_data = [&](size_t i) { return typed(i) && is_value(below[0].at(i)); };
   const auto words = std::ranges::count_if(columns, is_word);
-  const bool stands_alone = !settings.skip_rows && are_apart(text, header, below[0]) && !are_apart(text, below[0], below[1]);
+  const bool stands_alone =
+      !settings.skip_rows && are_apart(text, header, below[0]) && !are_apart(text, below[0], below[1]);
   const auto is_number_or_date = [&](size_t i) { return is_value(header.at(i)); };
-  if (stands_alone && std::ranges::none_of(columns, is_data) && (words > 0 || std::ranges::any_of(columns, is_number_or_date))) {
+  if (stands_alone && std::ranges::none_of(columns, is_data) &&
+      (words > 0 || std::ranges::any_of(columns, is_number_or_date))) {
     return file.wrong(header.offset, "this line could be the header, or a title above it",
                       "set `skip_rows` to the number of lines above the header");
   }
   // A lone word above a column of numbers may just as well be one of its values.
   const bool is_sparse = below[0].filled() < header.filled();
   if (words < (is_sparse ? 1 : 2) || std::ranges::any_of(columns, is_data) || below[0].cells == header.cells) return {};
-  return file.wrong(below[0].offset, "this line has words where the others have values, like a second line of the header",
+  return file.wrong(below[0].offset,
+                    "this line has words where the others have values, like a second line of the header",
                     "set `header_rows: 2` to leave it out, or `header_rows: 1` if it is a row");
 }
 
@@ -188,8 +190,10 @@ bool looks_like_footer(const Row& row, size_t width) {
   if (first == row.cells.end() || width < 2) return false;
   std::string word = lower(trim(*first));
   if (word.ends_with(':')) word.pop_back();
-  constexpr std::array totals{"total"sv, "totals"sv, "grand total"sv, "sum"sv, "summe"sv, "gesamt"sv, "totaal"sv, "totale"sv};
-  return std::ranges::contains(totals, word) || (width > 2 && row.reach() == 1 && word.contains(' ') && !is_value(word));
+  constexpr std::array totals{"total"sv, "totals"sv, "grand total"sv, "sum"sv,
+                              "summe"sv, "gesamt"sv, "totaal"sv,      "totale"sv};
+  return std::ranges::contains(totals, word) ||
+         (width > 2 && row.reach() == 1 && word.contains(' ') && !is_value(word));
 }
 
 }  // namespace
@@ -281,7 +285,8 @@ bool CsvLayout::is_another_header(const std::vector<Cell>& cells) const {
   const auto may_be_a_name = [&](const Cell& cell) { return !cell.text.empty() && initials[cell.text[0] & 0xFF]; };
   if (header.size() < 2 || !std::ranges::all_of(cells, may_be_a_name)) return false;
   return std::ranges::all_of(header, [&](const std::string& name) {
-    return std::ranges::any_of(cells, [&](const Cell& cell) { return cell.text.size() == name.size() && lower(cell.text) == lower(name); });
+    return std::ranges::any_of(
+        cells, [&](const Cell& cell) { return cell.text.size() == name.size() && lower(cell.text) == lower(name); });
   });
 }
 

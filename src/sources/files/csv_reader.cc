@@ -55,7 +55,8 @@ class CsvReader final : public TextReader {
         if (is_short ? !settings().pad_rows && cells.size() < named_
                      : !std::ranges::all_of(std::span(cells).subspan(width), is_empty)) {
           return file().wrong(
-              rows.offset(), fmt::format("this row has {}, and the header has {}", counted(std::ssize(cells), "field"), width),
+              rows.offset(),
+              fmt::format("this row has {}, and the header has {}", counted(std::ssize(cells), "field"), width),
               is_short ? "the file may be cut short; else `skip_footer` leaves out lines at its end, and `pad_rows: "
                          "true` makes missing fields NULL"
                        : "a field that holds the delimiter needs quotes; else set `delimiter` or `skip_rows`");
@@ -70,7 +71,8 @@ class CsvReader final : public TextReader {
         return file().wrong(rows.offset(), "this line has the header's names, in another order or letter case",
                             "split the file here; if it is a row, set `skip_rows: 1` and `header: [id, name]`");
       }
-      if (const Result<void> done = visit(cells, rows.offset()); !done) return file().blame(rows.offset(), done.error());
+      if (const Result<void> done = visit(cells, rows.offset()); !done)
+        return file().blame(rows.offset(), done.error());
     }
     return rows.problem() ? file().blame(rows.offset(), *rows.problem()) : Result<int64_t>(headers);
   }
@@ -86,11 +88,12 @@ class CsvReader final : public TextReader {
       const int64_t end = block.is_last ? end_ = TG_TRY(layout_.find_end(file(), settings(), block)) : INT64_MAX;
       std::vector<CsvColumn> seen(all.size());
       int64_t rows = 0;
-      const int64_t repeats = TG_TRY(for_each_row(block, end, [&](std::vector<Cell>& cells, int64_t offset) -> Result<void> {
-        ++rows;
-        for (size_t i = 0; i < cells.size(); ++i) see(cells[i], offset, seen[i]);
-        return {};
-      }));
+      const int64_t repeats =
+          TG_TRY(for_each_row(block, end, [&](std::vector<Cell>& cells, int64_t offset) -> Result<void> {
+            ++rows;
+            for (size_t i = 0; i < cells.size(); ++i) see(cells[i], offset, seen[i]);
+            return {};
+          }));
       const std::scoped_lock lock(mutex);
       survey.rows += rows;
       headers += repeats;
@@ -98,8 +101,9 @@ class CsvReader final : public TextReader {
       return {};
     }));
     if (layout_.title_rows > 0) {
-      survey.warnings.push_back(fmt::format("{} above its header left out; `skip_rows` says how many lines there are",
-                                            counted(layout_.title_rows, "line") + (layout_.title_rows > 1 ? " were" : " was")));
+      survey.warnings.push_back(
+          fmt::format("{} above its header left out; `skip_rows` says how many lines there are",
+                      counted(layout_.title_rows, "line") + (layout_.title_rows > 1 ? " were" : " was")));
     }
     if (headers > 0) survey.warnings.emplace_back("lines that repeat its header were left out");
     conclude(all, survey);

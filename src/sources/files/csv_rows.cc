@@ -43,7 +43,8 @@ size_t CsvSyntax::whole_rows(std::string_view text) const {
     if (open == none) break;
     size_t before = open;
     while (spaced && before > 0 && text[before - 1] == ' ') --before;
-    if (before == 0 || text[before - 1] == delimiter || ends_line(text[before - 1])) open = closing_quote(*this, text, open);
+    if (before == 0 || text[before - 1] == delimiter || ends_line(text[before - 1]))
+      open = closing_quote(*this, text, open);
     at = open == none ? none : open + 1;
   }
   return last_bare.empty() ? 0 : last_bare.data() - text.data() + last_bare.find_last_of("\r\n") + 1;
@@ -87,8 +88,9 @@ bool CsvRows::take_quoted() {
   cells_.push_back({{text, out}, true});
   for (++at_; *at_ == ' ' && syntax_.delimiter != ' ';) ++at_;
   if (*at_ == syntax_.delimiter || ends_line(*at_)) return true;
-  problem_ = {.message = "a field goes on after its closing quote",
-              .hint = R"(if quotes within fields are written \", set `escape: '\'`; if they mean nothing, `quote: none`)"};
+  problem_ = {
+      .message = "a field goes on after its closing quote",
+      .hint = R"(if quotes within fields are written \", set `escape: '\'`; if they mean nothing, `quote: none`)"};
   return false;
 }
 

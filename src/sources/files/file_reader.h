@@ -12,11 +12,11 @@ namespace tidegate {
 // What a look at every value of a file has found.
 struct Survey {
   Evidence columns;
-  std::map<std::string, Error> doubts;  // By column: why it can be read only as text.
+  std::map<std::string, Error> doubts;   // By column: why it can be read only as text.
   std::map<std::string, Error> guesses;  // The same, if the column's other files have decimal commas.
   int64_t header_line = 0;               // Unless 0, the names are from a line that may have been a row.
   int64_t rows = 0;
-  size_t parts = 1;    // That can be read at the same time.
+  size_t parts = 1;  // That can be read at the same time.
   Names warnings;
 };
 

@@ -67,7 +67,8 @@ FileSet::~FileSet() = default;
 Result<void> FileSet::reject(size_t index, Error error) {
   if (error.kind == ErrorKind::interrupted || error.kind == ErrorKind::unavailable) return std::unexpected(error);
   if (error.kind == ErrorKind::conflict)
-    error = {.message = "it changed while it was read", .hint = "write files under another name, and rename them when they are whole"};
+    error = {.message = "it changed while it was read",
+             .hint = "write files under another name, and rename them when they are whole"};
   files_[index].error = FileBytes(store_, files_[index].object).blame(error).error();
   files_[index].error->kind = ErrorKind::failed;
   opened_[index] = {};
@@ -118,9 +119,13 @@ Result<void> FileSet::reject_strangers() {
   }
   for (size_t i = 0; i < opened_.size(); ++i) {
     const Survey& own = opened_[i].survey;
-    const auto is_shared = [&](const auto& field) { return find_name(opened_[usual].survey.columns, field.name).has_value(); };
-    if (own.header_line == 0 || own.columns.fields().empty() || std::ranges::any_of(own.columns.fields(), is_shared)) continue;
-    const Error error{.message = "this line should name the columns, but it names none that " + printable(files_[usual].object.path) + " has",
+    const auto is_shared = [&](const auto& field) {
+      return find_name(opened_[usual].survey.columns, field.name).has_value();
+    };
+    if (own.header_line == 0 || own.columns.fields().empty() || std::ranges::any_of(own.columns.fields(), is_shared))
+      continue;
+    const Error error{.message = "this line should name the columns, but it names none that " +
+                                 printable(files_[usual].object.path) + " has",
                       .hint = "check `path`, `delimiter` and `skip_rows`; or set `header: true` to add these columns"};
     TG_TRY(reject(i, FileBytes(store_, files_[i].object).blame(error, own.header_line).error()));
   }
@@ -154,10 +159,12 @@ Result<void> FileSet::join(Opened& file) {
   }
   for (const std::string& key : spec_.primary_key.value_or(Names())) {
     if (file.survey.rows > 0 && !find_name(own, key))
-      return fail("it lacks the key column " + quote(key), suggest(key, file.names, listing("its columns are", file.names)));
+      return fail("it lacks the key column " + quote(key),
+                  suggest(key, file.names, listing("its columns are", file.names)));
   }
   const auto added = std::ranges::count_if(file.names, [&](const std::string& name) { return !columns_.find(name); });
-  if (columns_.fields().size() + added > Evidence::most_columns) return fail("the table would have more than 10,000 columns");
+  if (columns_.fields().size() + added > Evidence::most_columns)
+    return fail("the table would have more than 10,000 columns");
   for (size_t i = 0; i < file.names.size(); ++i) columns_.field(file.names[i]).add(own.fields()[i].evidence);
   return {};
 }
@@ -175,7 +182,8 @@ Result<void> FileSet::settle() {
       if (survey.doubts.empty() && survey.guesses.empty()) continue;
       for (const Destination& column : destinations(opened_[i])) {
         if (!column.type || column.type->id() == arrow::Type::STRING) continue;
-        const bool guesses = survey.guesses.contains(column.from) && columns_.find(column.name)->has(Evidence::decimal_comma);
+        const bool guesses =
+            survey.guesses.contains(column.from) && columns_.find(column.name)->has(Evidence::decimal_comma);
         if (!guesses && !survey.doubts.contains(column.from)) continue;
         TG_TRY(reject(i, (guesses ? survey.guesses : survey.doubts).at(column.from)));
         again = true;
@@ -191,8 +199,9 @@ std::vector<Destination> FileSet::destinations(const Opened& file) const {
   for (size_t i = 0; i < file.names.size(); ++i) {
     Destination& column = all.emplace_back(destination_of(spec_, file.names[i], *columns_.find(file.names[i])));
     column.from = file.survey.columns.fields()[i].name;
-    column.is_key = std::ranges::any_of(spec_.primary_key.value_or(Names()),
-                                        [&](const std::string& key) { return find_name(columns_, key) == column.name; });
+    column.is_key = std::ranges::any_of(spec_.primary_key.value_or(Names()), [&](const std::string& key) {
+      return find_name(columns_, key) == column.name;
+    });
   }
   return all;
 }
@@ -201,8 +210,9 @@ Result<bool> FileSet::try_out() {
   std::atomic<bool> found = false;
   TG_TRY(parallel_for(files_.size(), options_.threads, [&](size_t i) -> Result<void> {
     for (size_t part = 0; files_[i].is_loaded() && part < opened_[i].survey.parts; ++part) {
-      const Result<ReadStats> read = catching(
-          [&] { return opened_[i].reader->read(part, destinations(opened_[i]), [](const Batch&) { return Result<void>(); }); });
+      const Result<ReadStats> read = catching([&] {
+        return opened_[i].reader->read(part, destinations(opened_[i]), [](const Batch&) { return Result<void>(); });
+      });
       if (read) continue;
       found = true;
       TG_TRY(reject(i, read.error()));
@@ -258,7 +268,8 @@ Result<Plan> FileSet::plan() const {
   const Names names = names_of(columns_);
   const auto name_for = [&](const std::string& setting, const std::string& name) -> Result<std::string> {
     if (const auto found = find_name(columns_, name)) return *found;
-    return spec_.wrong(setting, "has no column " + quote(name), suggest(name, names, listing("its columns are", names)));
+    return spec_.wrong(setting, "has no column " + quote(name),
+                       suggest(name, names, listing("its columns are", names)));
   };
   for (const ColumnRule& rule : spec_.columns) TG_TRY(name_for("columns." + rule.name, rule.name));
   arrow::FieldVector fields;
@@ -271,7 +282,8 @@ Result<Plan> FileSet::plan() const {
   for (const std::string& key : spec_.primary_key.value_or(Names())) {
     plan.key.push_back(TG_TRY(name_for("primary_key", key)));
     if (plan.columns->GetFieldByName(plan.key.back())) continue;
-    return spec_.wrong("primary_key", fmt::format("excludes {}, which its primary_key needs", quote(key)), "keep that column");
+    return spec_.wrong("primary_key", fmt::format("excludes {}, which its primary_key needs", quote(key)),
+                       "keep that column");
   }
   return plan;
 }

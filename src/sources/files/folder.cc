@@ -12,7 +12,9 @@
 namespace tidegate {
 namespace {
 
-std::string plain_name(const TableName& name) { return name.schema.empty() ? name.table : name.schema + "." + name.table; }
+std::string plain_name(const TableName& name) {
+  return name.schema.empty() ? name.table : name.schema + "." + name.table;
+}
 
 std::string with_slash(const std::string& uri) { return uri.ends_with('/') ? uri : uri + "/"; }
 
@@ -35,7 +37,8 @@ Result<Folder> Folder::open(const SourceSpec& spec, const Names& own) {
     location = (std::filesystem::path(spec.folder) / location / "").lexically_normal();
     // What is not a folder may be a database's address with its password, and so is not shown.
     if (std::error_code error; !std::filesystem::is_directory(location, error)) {
-      return fail(ErrorKind::config, spec.origin + ": source.url is no folder, and this version cannot read that kind of source.url",
+      return fail(ErrorKind::config,
+                  spec.origin + ": source.url is no folder, and this version cannot read that kind of source.url",
                   "write a folder or bucket there, with each table's files in its `path`; or a url such as "
                   "postgres://user@host/database, mysql://user@host/database or sqlite:shop.db");
     }
@@ -43,7 +46,8 @@ Result<Folder> Folder::open(const SourceSpec& spec, const Names& own) {
   folder.store_ = TG_TRY(within(spec.origin, open_store(location)));
   const std::string root = with_slash(folder.store_->uri(""));
   for (const std::string& uri : own) {
-    if (with_slash(uri).starts_with(root) && with_slash(uri) != root) folder.own_.push_back(with_slash(uri).substr(root.size()));
+    if (with_slash(uri).starts_with(root) && with_slash(uri) != root)
+      folder.own_.push_back(with_slash(uri).substr(root.size()));
   }
   return folder;
 }

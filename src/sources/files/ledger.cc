@@ -42,12 +42,14 @@ Result<Ledger> Ledger::decode(std::string_view bytes) {
   bytes.remove_prefix(end + 1);
   std::string plain(size, '\0');
   const auto codec = TG_TRY(checked(arrow::util::Codec::Create(arrow::Compression::ZSTD)));
-  const auto done = codec->Decompress(std::ssize(bytes), bytes_of(bytes), size, reinterpret_cast<uint8_t*>(plain.data()));
+  const auto done =
+      codec->Decompress(std::ssize(bytes), bytes_of(bytes), size, reinterpret_cast<uint8_t*>(plain.data()));
   if (!done.ok() || digest(plain) != words[3]) return damaged();
   Ledger ledger;
   const std::vector<std::string_view> parts = split(plain, '\0');
   for (size_t i = 0; i + 3 < parts.size(); i += 3)
-    ledger.files.emplace_hint(ledger.files.end(), parts[i], Entry{std::string(parts[i + 1]), std::string(parts[i + 2])});
+    ledger.files.emplace_hint(ledger.files.end(), parts[i],
+                              Entry{std::string(parts[i + 1]), std::string(parts[i + 2])});
   return ledger;
 }
 
@@ -80,15 +82,17 @@ Result<FilePosition> FilePosition::from_json(const Json& json) {
 std::string settings_digest(const FileSettings& settings, const std::string& timezone) {
   const auto number = [](const auto& setting) { return setting ? Json(static_cast<int64_t>(*setting)) : Json(); };
   return digest(compact_json(Json::array(
-      {number(settings.format), settings.encoding, number(settings.delimiter), number(settings.quote), number(settings.escape),
-       number(settings.skip_rows), number(settings.skip_footer), number(settings.header), settings.names, number(settings.header_rows),
-       number(settings.decimal), number(settings.date_order), settings.null_values ? Json(*settings.null_values) : Json(), timezone})));
+      {number(settings.format), settings.encoding, number(settings.delimiter), number(settings.quote),
+       number(settings.escape), number(settings.skip_rows), number(settings.skip_footer), number(settings.header),
+       settings.names, number(settings.header_rows), number(settings.decimal), number(settings.date_order),
+       settings.null_values ? Json(*settings.null_values) : Json(), timezone})));
 }
 
 std::string listing_digest(std::span<const Object> files) {
   uint64_t sum = 0;
   for (const Object& file : files)
-    sum += XXH3_64bits_withSeed(file.version.data(), file.version.size(), XXH3_64bits(file.path.data(), file.path.size()));
+    sum +=
+        XXH3_64bits_withSeed(file.version.data(), file.version.size(), XXH3_64bits(file.path.data(), file.path.size()));
   return fmt::format("{}-{:016x}", files.size(), sum);
 }
 

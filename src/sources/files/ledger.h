@@ -31,8 +31,8 @@ struct FilePosition {
   int64_t files = 0;
   std::string settings;  // A digest of those that the last files were read with.
 
-  std::string ledger;   // Its name.
-  std::string listing;  // Of a run that left no file unread. While it is the same, the ledger need not be opened.
+  std::string ledger;     // Its name.
+  std::string listing;    // Of a run that left no file unread. While it is the same, the ledger need not be opened.
   bool has_gaps = false;  // A ledger was lost, so a file that this one lacks may have rows all the same.
 
   // In place of those, with `replication_key: _tg_file`.

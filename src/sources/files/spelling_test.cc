@@ -15,7 +15,8 @@ std::string read(std::string_view cell, Spelling spelling = {}) {
 TEST(Spelling, numbers_in_groups) {
   for (const char* cell : {"1234567.5", "1,234,567.5", "12,34,567.5", "1'234'567.5", "1 234 567.5", " 1234567.5 "})
     EXPECT_EQ(read(cell), "1234567.5") << cell;
-  for (const char* cell : {"-1234,5", "-1.234,5", "\u22121\u202F234,5"}) EXPECT_EQ(read(cell, {','}), "-1234.5") << cell;
+  for (const char* cell : {"-1234,5", "-1.234,5", "\u22121\u202F234,5"})
+    EXPECT_EQ(read(cell, {','}), "-1234.5") << cell;
 }
 
 TEST(Spelling, codes_are_not_numbers) {

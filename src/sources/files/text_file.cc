@@ -101,7 +101,8 @@ Result<void> TextFile::find_encoding(const std::function<Result<void>()>& look) 
   const std::string said = encoding_;
   const bool is_open = (said.empty() || has_one_byte_a_character(said)) && wide.empty() && !is_marked;
   // A mark says more than a setting, which may be there for the table's other files. So does being valid UTF-8.
-  if (is_open || is_marked || !wide.empty() || lower(encoding_) == "utf-8" || lower(encoding_) == "utf8") encoding_ = wide;
+  if (is_open || is_marked || !wide.empty() || lower(encoding_) == "utf-8" || lower(encoding_) == "utf8")
+    encoding_ = wide;
   can_seek_ = encoding_.empty() && !stream.is_compressed();
   Result<void> looked = look();
   if (!looked && met_other_bytes_ && is_open) {
@@ -152,7 +153,8 @@ Result<void> TextFile::for_each_block(TextRange range, const Cutter& cut, int th
       }
       const size_t length = cut(std::string_view(rest).substr(0, rest.size() - tail_bytes));
       if (length == 0 && wanted > longest_record)
-        return wrong(offset, "the record that starts here is longer than 64 MiB", "look for a quote that is not closed");
+        return wrong(offset, "the record that starts here is longer than 64 MiB",
+                     "look for a quote that is not closed");
       if (length == 0) continue;
       std::string text = std::exchange(rest, rest.substr(length));
       text.resize(length);

@@ -37,7 +37,8 @@ Result<Survey> TextReader::survey(const Names& known, int threads) {
   const int64_t rounds = 1 + bytes / (threads * most_part_bytes);
   const int64_t parts = file_.can_seek() ? std::clamp<int64_t>(bytes / least_part_bytes, 1, rounds * threads) : 1;
   std::vector<int64_t> chosen{bounds_[0]};
-  for (int64_t i = 1; i <= parts; ++i) chosen.push_back(*std::ranges::lower_bound(bounds_, bounds_[0] + bytes * i / parts));
+  for (int64_t i = 1; i <= parts; ++i)
+    chosen.push_back(*std::ranges::lower_bound(bounds_, bounds_[0] + bytes * i / parts));
   bounds_ = std::move(chosen);
   found.parts = parts;
   return found;

@@ -229,7 +229,8 @@ Result<LogPosition> position_before(const Address& address, const LogPoint& poin
       const uint64_t start = header->end - header->size;
       if (start > point.offset) break;
       is_between_events = is_between_events || start == point.offset || header->end == point.offset;
-      constexpr std::array beginnings{EventType::gtid, EventType::anonymous_gtid, EventType::tagged_gtid, EventType::mariadb_gtid};
+      constexpr std::array beginnings{EventType::gtid, EventType::anonymous_gtid, EventType::tagged_gtid,
+                                      EventType::mariadb_gtid};
       if (std::ranges::contains(beginnings, header->type)) position.point.offset = start;
       if (header->type == EventType::commit && header->end <= point.offset) position.point.offset = header->end;
       if (header->type == EventType::rotate || header->type == EventType::stop) break;

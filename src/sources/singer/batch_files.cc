@@ -28,7 +28,8 @@ Result<void> read_lines(const FileBytes& bytes, const OnRecord& take) {
       for (const std::string_view line : split(block.text(), '\n')) {
         if (trim(line).empty()) continue;
         const Result<const JsonValue*> record = tape.parse_padded(line);
-        const Result<void> taken = record ? take(**record, tape, line.size()) : fail("this line " + record.error().message);
+        const Result<void> taken =
+            record ? take(**record, tape, line.size()) : fail("this line " + record.error().message);
         if (!taken) return file.blame(block.offset + (line.data() - block.bytes.data()), taken.error());
       }
       return {};
@@ -84,7 +85,9 @@ Result<void> read_file(std::string uri, std::string_view format, const std::stri
   const auto file = std::ranges::find(files, name, &Object::path);
   if (file == files.end()) return fail("there is no file " + printable(uri), "check the tap's batch_config");
   const FileBytes bytes(*store, *file);
-  const Result<void> read = format == "jsonl" ? read_lines(bytes, take) : format == "parquet" ? read_parquet(bytes, take) : read_arrow(bytes, take);
+  const Result<void> read = format == "jsonl"     ? read_lines(bytes, take)
+                            : format == "parquet" ? read_parquet(bytes, take)
+                                                  : read_arrow(bytes, take);
   return read ? read : bytes.blame(read.error());
 }
 
@@ -97,7 +100,8 @@ Result<void> read_batch(const JsonValue& message, const std::string& folder, con
   if (format == nullptr || manifest == nullptr || manifest->kind != JsonValue::Kind::list)
     return fail("a BATCH lacks its format or its manifest");
   if (format->text != "jsonl" && format->text != "parquet" && format->text != "arrow")
-    return fail("a BATCH has the format " + quote(format->text), "set the tap's batch_config to jsonl, parquet or arrow");
+    return fail("a BATCH has the format " + quote(format->text),
+                "set the tap's batch_config to jsonl, parquet or arrow");
   for (const JsonValue& uri : *manifest) {
     Result<void> read = catching([&] { return read_file(std::string(uri.text), format->text, folder, take); });
     if (!read && read.error().kind != ErrorKind::interrupted) read.error().kind = ErrorKind::failed;

@@ -44,9 +44,11 @@ CatalogStream describe(Json& stream) {
   if (stream["schema"].contains("properties")) {
     for (const auto& [name, type] : stream["schema"]["properties"].items()) found.columns.push_back(name);
   }
-  const auto forced = first_of<std::string>({{&own, "forced-replication-method"}, {&stream, "forced-replication-method"}});
+  const auto forced =
+      first_of<std::string>({{&own, "forced-replication-method"}, {&stream, "forced-replication-method"}});
   found.method_is_forced = !forced.empty();
-  const auto said = forced.empty() ? first_of<std::string>({{&own, "replication-method"}, {&stream, "replication_method"}}) : forced;
+  const auto said =
+      forced.empty() ? first_of<std::string>({{&own, "replication-method"}, {&stream, "replication_method"}}) : forced;
   for (const Method method : {Method::full, Method::incremental, Method::log_based}) {
     if (said == singer_name(method)) found.method = method;
   }
@@ -74,7 +76,8 @@ Result<TapCatalog> TapCatalog::parse(std::string_view text) {
   const auto read = [&]() -> Result<TapCatalog> {
     TapCatalog catalog;
     catalog.document_ = TG_TRY(parse_json(text));
-    if (!catalog.document_.contains("streams") || !catalog.document_["streams"].is_array()) return fail("it lists no streams");
+    if (!catalog.document_.contains("streams") || !catalog.document_["streams"].is_array())
+      return fail("it lists no streams");
     for (Json& stream : catalog.document_["streams"]) {
       if (catalog.streams_.emplace_back(describe(stream)).id.empty()) return fail("a stream has no name");
       metadata_at(stream, Json::array())["selected"] = false;
@@ -99,13 +102,16 @@ Result<size_t> TapCatalog::find(const TableSpec& spec) const {
     if (found.empty() || std::ranges::contains(found, i)) ids.push_back(streams_[i].id);
   }
   if (found.empty())
-    return spec.wrong("name", "is not among the tap's streams", suggest(spec.name.text(), ids, listing("they are", ids)));
-  if (found.size() > 1) return spec.wrong("name", "could be more than one of the tap's streams", listing("write one of", ids));
+    return spec.wrong("name", "is not among the tap's streams",
+                      suggest(spec.name.text(), ids, listing("they are", ids)));
+  if (found.size() > 1)
+    return spec.wrong("name", "could be more than one of the tap's streams", listing("write one of", ids));
 
   const Names& columns = streams_[found[0]].columns;
   const auto check = [&](const std::string& setting, const std::string& name) -> Result<void> {
     if (columns.empty() || name.empty() || name.starts_with("_sdc_") || std::ranges::contains(columns, name)) return {};
-    return spec.wrong(setting, "has no column " + quote(name), suggest(name, columns, listing("its columns are", columns)));
+    return spec.wrong(setting, "has no column " + quote(name),
+                      suggest(name, columns, listing("its columns are", columns)));
   };
   TG_TRY(check("replication_key", spec.cursor));
   for (const std::string& name : spec.primary_key.value_or(Names())) TG_TRY(check("primary_key", name));
@@ -124,11 +130,13 @@ void TapCatalog::select(size_t stream, const TableSpec& spec, std::optional<Meth
     const Json& breadcrumb = part["breadcrumb"];
     if (breadcrumb.size() != 2 || !breadcrumb[1].is_string() || !part["metadata"].is_object()) continue;
     const auto column = breadcrumb[1].get<std::string>();
-    part["metadata"]["selected"] = is_wanted(column) && first_of<std::string>({{&part["metadata"], "inclusion"}}) != "unsupported";
+    part["metadata"]["selected"] =
+        is_wanted(column) && first_of<std::string>({{&part["metadata"], "inclusion"}}) != "unsupported";
     std::erase(unlisted, column);
   }
   for (const std::string& column : unlisted)
-    entry["metadata"].push_back({{"breadcrumb", Json::array({"properties", column})}, {"metadata", {{"selected", is_wanted(column)}}}});
+    entry["metadata"].push_back(
+        {{"breadcrumb", Json::array({"properties", column})}, {"metadata", {{"selected", is_wanted(column)}}}});
   // The oldest taps look in the schema.
   if (entry["schema"].is_object()) entry["schema"]["selected"] = true;
 
@@ -136,7 +144,8 @@ void TapCatalog::select(size_t stream, const TableSpec& spec, std::optional<Meth
   own["selected"] = true;
   if (method) entry["replication_method"] = own["replication-method"] = singer_name(*method);
   if (!spec.cursor.empty()) entry["replication_key"] = own["replication-key"] = spec.cursor;
-  if (spec.primary_key) entry["key_properties"] = own["view-key-properties"] = own["table-key-properties"] = *spec.primary_key;
+  if (spec.primary_key)
+    entry["key_properties"] = own["view-key-properties"] = own["table-key-properties"] = *spec.primary_key;
   metadata_at(entry, Json::array()) = own;
 }
 

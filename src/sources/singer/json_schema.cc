@@ -13,7 +13,7 @@ using Kind = JsonValue::Kind;
 
 constexpr int most_nodes = 200'000;
 constexpr size_t most_levels = 40;
-constexpr int usual_scale = 9;  // Where none is given. A value with more digits widens it.
+constexpr int usual_scale = 9;           // Where none is given. A value with more digits widens it.
 constexpr int most_declared_scale = 18;  // A greater one is a tap's way of saying "any".
 
 std::string_view text_of(const JsonValue& schema, std::string_view key) {
@@ -69,7 +69,8 @@ class SchemaReader {
     const JsonValue* type = schema.find("type");
     if (type == nullptr) {
       if (schema.find("properties") != nullptr) return {"object"};
-      return schema.find("format") != nullptr ? std::vector<std::string_view>{"string"} : std::vector<std::string_view>{};
+      return schema.find("format") != nullptr ? std::vector<std::string_view>{"string"}
+                                              : std::vector<std::string_view>{};
     }
     if (type->kind == Kind::string) return {type->text};
     std::vector<std::string_view> types;
@@ -124,7 +125,8 @@ class SchemaReader {
 Result<Evidence> declared_columns(const JsonValue& schema) {
   SchemaReader reader(schema);
   const Evidence declared = reader.read(schema);
-  if (reader.is_too_large()) return fail("its schema has more than 200,000 parts", "select fewer of its fields in the tap");
+  if (reader.is_too_large())
+    return fail("its schema has more than 200,000 parts", "select fewer of its fields in the tap");
   Evidence columns;
   for (const auto& [name, evidence] : declared.fields()) columns.field(name) = evidence;
   TG_TRY(check_width(columns));

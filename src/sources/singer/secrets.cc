@@ -11,7 +11,8 @@ namespace {
 constexpr size_t shortest_secret = 3;  // Blotting out less would only garble the text.
 
 bool names_a_secret(const std::string& key) {
-  static constexpr std::array words{"pass", "pwd", "secret", "token", "key", "credential", "auth", "cookie", "signature", "dsn", "connection", "header"};
+  static constexpr std::array words{"pass", "pwd",    "secret",    "token", "key",        "credential",
+                                    "auth", "cookie", "signature", "dsn",   "connection", "header"};
   const std::string name = lower(key);
   if (name.ends_with("replication_key") || name.contains("primary_key") || name == "key_properties") return false;
   return std::ranges::any_of(words, [&](const char* word) { return name.contains(word); });
@@ -41,10 +42,12 @@ void collect(const Json& value, bool is_secret, Names& secrets) {
   const size_t scheme = text.find("://");
   if (scheme == std::string::npos) return;
   const size_t colon = text.find(':', scheme + 3);
-  if (const size_t at = text.rfind('@'); at != std::string::npos && colon < at) add(text.substr(colon + 1, at - colon - 1), secrets);
+  if (const size_t at = text.rfind('@'); at != std::string::npos && colon < at)
+    add(text.substr(colon + 1, at - colon - 1), secrets);
   for (const std::string_view pair : split(std::string_view(text).substr(std::min(text.find('?'), text.size())), '&')) {
     const size_t equals = pair.find('=');
-    if (equals != std::string_view::npos && names_a_secret(std::string(pair.substr(0, equals)))) add(pair.substr(equals + 1), secrets);
+    if (equals != std::string_view::npos && names_a_secret(std::string(pair.substr(0, equals))))
+      add(pair.substr(equals + 1), secrets);
   }
 }
 
@@ -52,7 +55,8 @@ void collect(const Json& value, bool is_secret, Names& secrets) {
 
 void collect_secrets(const Json& config, Names& secrets) {
   collect(config, false, secrets);
-  std::ranges::sort(secrets, std::greater(), [](const std::string& secret) { return std::pair(secret.size(), secret); });
+  std::ranges::sort(secrets, std::greater(),
+                    [](const std::string& secret) { return std::pair(secret.size(), secret); });
   secrets.erase(std::ranges::unique(secrets).begin(), secrets.end());
 }
 

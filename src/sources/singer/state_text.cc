@@ -33,7 +33,8 @@ std::string member(const Members& members, std::string_view key) {
 bool mentions(const JsonValue& value, const std::set<std::string>& streams, const JsonValue& bookmarks) {
   for (const JsonValue& member : value) {
     const bool is_in_place = &value == &bookmarks || &member == &bookmarks;
-    if ((!is_in_place && streams.contains(std::string(member.key))) || mentions(member, streams, bookmarks)) return true;
+    if ((!is_in_place && streams.contains(std::string(member.key))) || mentions(member, streams, bookmarks))
+      return true;
   }
   return false;
 }
@@ -46,7 +47,8 @@ bool can_split(const std::string& state, const std::set<std::string>& streams) {
   const JsonValue* bookmarks = value ? (*value)->find("bookmarks") : nullptr;
   if (bookmarks == nullptr || bookmarks->kind != JsonValue::Kind::object) return false;
   bool is_by_stream = bookmarks->size == 1;
-  for (const JsonValue& bookmark : *bookmarks) is_by_stream = is_by_stream || streams.contains(std::string(bookmark.key));
+  for (const JsonValue& bookmark : *bookmarks)
+    is_by_stream = is_by_stream || streams.contains(std::string(bookmark.key));
   return is_by_stream && !mentions(**value, streams, *bookmarks);
 }
 
@@ -57,7 +59,8 @@ std::string with_bookmarks_of(const std::string& state, const std::string& other
   std::erase_if(bookmarks, is_meant);
   std::ranges::copy_if(members_of(member(members_of(other), "bookmarks")), std::back_inserter(bookmarks), is_meant);
   // Some taps skip the streams that come before the one that they were at.
-  std::erase_if(all, [](const auto& entry) { return entry.first == "bookmarks" || entry.first == "currently_syncing"; });
+  std::erase_if(all,
+                [](const auto& entry) { return entry.first == "bookmarks" || entry.first == "currently_syncing"; });
   all.emplace_back("bookmarks", object_of(bookmarks));
   return object_of(all);
 }

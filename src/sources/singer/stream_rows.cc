@@ -61,7 +61,8 @@ Result<void> StreamRows::fit_columns() {
     Destination& column = wanted.emplace_back(destination_of(spec_, name, evidence));
     column.is_key = std::ranges::contains(key_, name);
     if (column.is_key && !column.type)
-      return spec_.wrong("columns", fmt::format("excludes {}, which its key needs", quote(name)), "keep that column, or set `primary_key`");
+      return spec_.wrong("columns", fmt::format("excludes {}, which its key needs", quote(name)),
+                         "keep that column, or set `primary_key`");
     if (name.empty() && column.type)
       return fail("a field has no name", R"(leave it out with `columns: {"": {exclude: true}}`)");
   }

@@ -36,7 +36,8 @@ Result<Tap> Tap::open(const SourceSpec& spec) {
   Tap tap(spec);
   tap.folder_ = TG_TRY(PrivateFolder::make());
   const TapSettings& settings = spec.singer;
-  tap.config_path_ = settings.config_file.empty() ? TG_TRY(tap.give("config.json", settings.config)) : settings.config_file;
+  tap.config_path_ =
+      settings.config_file.empty() ? TG_TRY(tap.give("config.json", settings.config)) : settings.config_file;
   tap.learn_secrets();
   return tap;
 }
@@ -62,15 +63,17 @@ Result<void> Tap::follow(Process& process, const std::function<Result<void>(std:
     TG_TRY(within("the tap", process.read(output, one_second / 10), "check that it is executable, and its first line"));
     silence = output.size() > before ? 0 : silence + steady_now() - start;
     if (silence > spec_->singer.timeout) {
-      return fail(fmt::format("the tap has sent nothing for {}, and was stopped", format_duration(spec_->singer.timeout)),
-                  "nothing is lost: run again, and raise `source.timeout` if it needs longer");
+      return fail(
+          fmt::format("the tap has sent nothing for {}, and was stopped", format_duration(spec_->singer.timeout)),
+          "nothing is lost: run again, and raise `source.timeout` if it needs longer");
     }
     TG_TRY(take(output, false));
   }
   const auto [status, signal] = *process.ending();
   if (signal == 0) exit_status_ = status;
   if (signal == 0 && status == 0) return take(output, true);
-  return fail(signal != 0 ? fmt::format("the tap was killed by signal {}", signal) : fmt::format("the tap exited with status {}", status),
+  return fail(signal != 0 ? fmt::format("the tap was killed by signal {}", signal)
+                          : fmt::format("the tap exited with status {}", status),
               "nothing is lost: the next run goes on from the last saved state");
 }
 
@@ -98,13 +101,15 @@ Result<void> Tap::watch(const Names& arguments, const std::function<Result<void>
 Result<std::string> Tap::discover() {
   std::string catalog;
   Result<void> done = watch({"--discover"}, [&](std::string& output, bool is_all) -> Result<void> {
-    if (output.size() > most_catalog_bytes) return fail("the catalog is larger than 256 MiB", "filter it in the tap's config");
+    if (output.size() > most_catalog_bytes)
+      return fail("the catalog is larger than 256 MiB", "filter it in the tap's config");
     if (is_all) catalog = std::move(output);
     return {};
   });
   if (done) return catalog;
   if (done.error().kind != ErrorKind::failed) return std::unexpected(done.error());
-  if (exit_status_) done.error().hint = "check `source.config`; for a tap that has no --discover, set `source.discover: false`";
+  if (exit_status_)
+    done.error().hint = "check `source.config`; for a tap that has no --discover, set `source.discover: false`";
   return std::unexpected(within("discovery failed", done).error());
 }
 
@@ -119,7 +124,8 @@ Result<void> Tap::run(const Names& arguments, const Listener& listener) {
       TG_TRY(listener.on_line(std::string_view(output).substr(start, end - start)));
     output.resize(size);
     searched = output.erase(0, start).size();
-    if (searched > longest_line) return fail("the tap sent a line longer than 64 MiB", "leave out the field that is so large");
+    if (searched > longest_line)
+      return fail("the tap sent a line longer than 64 MiB", "leave out the field that is so large");
     return listener.on_pause();
   });
 }

@@ -114,8 +114,8 @@ Type lake_type(const Type& type) {
   const Id::type id = type->id();
   if (arrow::is_decimal(id)) {
     const auto& decimal = static_cast<const arrow::DecimalType&>(*type);
-    const bool fits = decimal.precision() <= max_decimal_digits && decimal.scale() >= 0 &&
-                      decimal.scale() <= decimal.precision();
+    const bool fits =
+        decimal.precision() <= max_decimal_digits && decimal.scale() >= 0 && decimal.scale() <= decimal.precision();
     return fits ? arrow::decimal128(decimal.precision(), decimal.scale()) : arrow::utf8();
   }
   if (arrow::is_integer(id)) {
@@ -148,7 +148,8 @@ Type lake_type(const Type& type) {
     case Id::FIXED_SIZE_LIST: return list_of(lake_type(type->field(0)->type()));
     case Id::STRUCT: {
       arrow::FieldVector members;
-      for (const auto& member : type->fields()) members.push_back(arrow::field(member->name(), lake_type(member->type())));
+      for (const auto& member : type->fields())
+        members.push_back(arrow::field(member->name(), lake_type(member->type())));
       return arrow::struct_(members);
     }
     default: return arrow::utf8();

@@ -124,7 +124,9 @@ bool Evidence::see_number(std::string_view number) {
 bool Evidence::see(const JsonValue& value, bool zoned) {
   if (value.is_null()) return see(null);
   if (has(json | text)) return false;
-  if (has(stated) && !has(value.kind == JsonValue::Kind::object ? object : value.is_nested() ? list : integer | fraction))
+  if (has(stated) && !has(value.kind == JsonValue::Kind::object ? object
+                          : value.is_nested()                   ? list
+                                                                : integer | fraction))
     return false;
   switch (value.kind) {
     case JsonValue::Kind::boolean: return !has(stated) && see(boolean);

@@ -33,13 +33,13 @@ class Evidence {
     values = (1U << 11) - 1,
 
     null = 1U << 11,
-    null_word = 1U << 12,    // Such as N/A: text among text, and NULL among anything else.
-    exact = 1U << 13,        // Declared to be decimal, or seen to have more digits than a double.
-    wide_whole = 1U << 14,   // A whole number that a double would change.
-    beyond_long = 1U << 15,  // And one that a long cannot hold.
-    non_finite = 1U << 16,   // A number that no decimal can hold.
-    stated = 1U << 17,       // A schema says what it is, so its strings are not looked into.
-    in_a_zone = 1U << 18,    // The zone of its dates is known, so that they are instants too.
+    null_word = 1U << 12,      // Such as N/A: text among text, and NULL among anything else.
+    exact = 1U << 13,          // Declared to be decimal, or seen to have more digits than a double.
+    wide_whole = 1U << 14,     // A whole number that a double would change.
+    beyond_long = 1U << 15,    // And one that a long cannot hold.
+    non_finite = 1U << 16,     // A number that no decimal can hold.
+    stated = 1U << 17,         // A schema says what it is, so its strings are not looked into.
+    in_a_zone = 1U << 18,      // The zone of its dates is known, so that they are instants too.
     decimal_comma = 1U << 19,  // A file has spelled its numbers so.
   };
 

@@ -36,8 +36,9 @@ TEST(Evidence, times_with_and_without_an_offset_do_not_mix) {
 }
 
 TEST(Evidence, a_type_does_not_depend_on_how_values_are_spread_over_runs) {
-  const Names values{"null", "1", "0.25", "9007199254740993", "1e30", "NaN", "true", R"("x")", R"("2024-01-02")", "[]",
-                     "[1]",  "[0.5]", "{}", R"({"a": 1})", R"({"a": 0.5, "b": [true]})"};
+  const Names values{"null", "1",     "0.25",   "9007199254740993", "1e30",
+                     "NaN",  "true",  R"("x")", R"("2024-01-02")",  "[]",
+                     "[1]",  "[0.5]", "{}",     R"({"a": 1})",      R"({"a": 0.5, "b": [true]})"};
   std::mt19937 random(1);
   for (int round = 0; round < 2000; ++round) {
     Names some;

@@ -104,7 +104,9 @@ class JsonTape::Parser {
       return error;
     }
     if (token.back() <= ' ') token = trim(token);
-    const Kind kind = is_number(token) ? Kind::number : token == "true" || token == "false" ? Kind::boolean : Kind::null;
+    const Kind kind = is_number(token)                      ? Kind::number
+                      : token == "true" || token == "false" ? Kind::boolean
+                                                            : Kind::null;
     values_.emplace_back(kind, 1, key, token);
     return kind != Kind::null || token == "null" ? simdjson::SUCCESS : simdjson::TAPE_ERROR;
   }

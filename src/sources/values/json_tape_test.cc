@@ -9,14 +9,15 @@ using testing::HasSubstr;
 
 TEST(JsonTape, keeps_numbers_as_they_were_written) {
   JsonTape tape;
-  const JsonValue* value = must(tape.parse(R"({"\u0061": [1.10 , -0, 1E400, NaN, -Infinity], "b": {"c": "\"\u00e9"}})"));
+  const JsonValue* value =
+      must(tape.parse(R"({"\u0061": [1.10 , -0, 1E400, NaN, -Infinity], "b": {"c": "\"\u00e9"}})"));
   EXPECT_EQ(value->json(), R"({"a":[1.10,-0,1E400,NaN,-Infinity],"b":{"c":"\"é"}})");
 }
 
 TEST(JsonTape, refuses_what_is_not_json) {
   JsonTape tape;
-  for (const char* text : {"", "{", "[01]", "[1.]", "[nul]", "[truex]", "[1,]", "[1 2]", R"({"a"})", R"({"a":1,})", "{}{}",
-                           "[1}", R"(["\x"])"})
+  for (const char* text : {"", "{", "[01]", "[1.]", "[nul]", "[truex]", "[1,]", "[1 2]", R"({"a"})", R"({"a":1,})",
+                           "{}{}", "[1}", R"(["\x"])"})
     EXPECT_FALSE(tape.parse(text)) << text;
 }
 

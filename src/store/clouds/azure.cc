@@ -95,7 +95,8 @@ class AzureBucket final : public Bucket {
     return checked([&]() -> Result<int64_t> { return blob(key).GetProperties().Value.BlobSize; });
   }
 
-  Result<Page> list(const std::string& prefix, bool shallow, const std::string& /*after*/, const std::string& token) override {
+  Result<Page> list(const std::string& prefix, bool shallow, const std::string& /*after*/,
+                    const std::string& token) override {
     return checked([&]() -> Result<Page> {
       blobs::ListBlobsOptions options;
       if (!prefix.empty()) options.Prefix = prefix;

@@ -39,15 +39,17 @@ class GcsBucket final : public Bucket {
   }
 
   // The SDK turns the pages.
-  Result<Page> list(const std::string& prefix, bool shallow, const std::string& after, const std::string& /*token*/) override {
+  Result<Page> list(const std::string& prefix, bool shallow, const std::string& after,
+                    const std::string& /*token*/) override {
     Page page;
-    for (const auto& item : client().ListObjectsAndPrefixes(name_, gcs::Prefix(prefix),
-                                                            shallow ? gcs::Delimiter("/") : gcs::Delimiter(),
- after.empty() ? gcs::StartOffset() : gcs::StartOffset(after))) {
+    for (const auto& item :
+         client().ListObjectsAndPrefixes(name_, gcs::Prefix(prefix), shallow ? gcs::Delimiter("/") : gcs::Delimiter(),
+                                         after.empty() ? gcs::StartOffset() : gcs::StartOffset(after))) {
       TG_TRY(checked(item.status()));
       if (const auto* object = absl::get_if<gcs::ObjectMetadata>(&*item)) {
         const Micros modified = object->updated().time_since_epoch() / std::chrono::microseconds(1);
-        page.objects.push_back({object->name(), static_cast<int64_t>(object->size()), modified, std::to_string(object->generation())});
+        page.objects.push_back(
+            {object->name(), static_cast<int64_t>(object->size()), modified, std::to_string(object->generation())});
       } else {
         page.objects.push_back({absl::get<std::string>(*item)});
       }

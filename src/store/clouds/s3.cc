@@ -91,7 +91,8 @@ class S3Bucket final : public Bucket {
     return TG_TRY(checked(client()->HeadObject(about<model::HeadObjectRequest>(key)))).GetContentLength();
   }
 
-  Result<Page> list(const std::string& prefix, bool shallow, const std::string& after, const std::string& token) override {
+  Result<Page> list(const std::string& prefix, bool shallow, const std::string& after,
+                    const std::string& token) override {
     auto request = model::ListObjectsV2Request().WithBucket(name_).WithPrefix(prefix);
     if (shallow) request.SetDelimiter("/");
     if (!after.empty()) request.SetStartAfter(after);
@@ -100,7 +101,8 @@ class S3Bucket final : public Bucket {
     Page page{.next = result.GetIsTruncated() ? result.GetNextContinuationToken() : ""};
     if (result.GetIsTruncated() && page.next.empty()) return fail("the store cut the listing short");
     for (const auto& object : result.GetContents()) {
-      page.objects.push_back({object.GetKey(), object.GetSize(), object.GetLastModified().Millis() * 1000, object.GetETag()});
+      page.objects.push_back(
+          {object.GetKey(), object.GetSize(), object.GetLastModified().Millis() * 1000, object.GetETag()});
     }
     for (const auto& folder : result.GetCommonPrefixes()) page.objects.push_back({folder.GetPrefix()});
     return page;
