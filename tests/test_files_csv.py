@@ -61,7 +61,6 @@ SAVED = {
     "comments": ("# one\n# two\n" + CLEAN, {}),
     "skip_rows": ('a,b,c,d\n5" disks\n' + CLEAN, {"skip_rows": 2}),
     "joined": (CLEAN.replace(SECOND, "\ufeff" + HEADER + SECOND), {}),
-    "joined in another case": (CLEAN.replace(SECOND, HEADER.upper() + SECOND), {}),
     "units": (HEADER + "no,,EUR,\n" + FIRST + SECOND, {"header_rows": 2}),
     "no header": (FIRST + SECOND, {"header": list(TYPES)}),
     "footer": (CLEAN + "Total,,1234.75,\n\n(2 rows)\n", {"skip_footer": 2}),

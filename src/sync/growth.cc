@@ -60,6 +60,7 @@ Result<void> grow(Table& table, const PipelineTable& spec, const Evidence& befor
                   Load::Options& options, Names& notes) {
   const Layout stored = table.layout();
   const Schema incoming = options.layout.columns;
+  if (std::ranges::is_permutation(stored.key, options.layout.key)) options.layout.key = stored.key;
   if (stored.key != options.layout.key) {
     return fail(ErrorKind::changed, fmt::format("{}, {}", listing("its primary key was", stored.key),
                                                 listing("and is now", options.layout.key)));

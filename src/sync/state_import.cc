@@ -41,6 +41,10 @@ Result<std::string> cursor_in(const Json& bookmark, const PipelineTable& spec) {
   const Json value = bookmark.value("replication_key_value", Json());
   if (value.is_null()) return "";
   const std::string key = text_of(bookmark.value("replication_key", Json(spec.source.cursor)));
+  if (!parse_cursor(CursorKind::id, text_of(value)) && !parse_cursor(CursorKind::timestamptz, text_of(value))) {
+    return spec.source.wrong("replication_key", fmt::format("has the value {} in that state", quote(text_of(value))),
+                             "a cursor is a whole number, a date or a time");
+  }
   if (lower(key) == lower(spec.source.cursor)) return text_of(value);
   return spec.source.wrong("replication_key", fmt::format("has the replication_key {} in that state", quote(key)),
                            "make the two the same, or take the table out of the state file");

@@ -64,9 +64,12 @@ Result<std::string> TapSession::begin(bool is_partial) {
     if (lacks && !table.replaces()) {
       std::ranges::copy(table.streams(), std::back_inserter(lacking));
       mended.commits.erase(table.spec().name);
+      mended.awaited.erase(table.spec().name);
       if (is_listed) table.warn("it lacks rows that it once had, so the tap sends its stream from the start");
     } else if (restarts) {
       std::ranges::copy(table.streams(), std::back_inserter(restarted));
+    } else if (saved_.awaited.contains(table.spec().name)) {
+      table.await_version(saved_.awaited.at(table.spec().name));
     }
     goes_on = goes_on || (!lacks && !restarts);
   }
@@ -153,6 +156,7 @@ Result<void> TapSession::take_for_table(TapTable& table, std::string_view type, 
   const auto number = version != nullptr ? parse_integer(version->text) : std::nullopt;
   if (!number) return fail("it is an ACTIVATE_VERSION with no version");
   table.activate(*number);
+  uncovered_.insert(&table);
   return {};
 }
 
@@ -234,6 +238,7 @@ Result<TapSession::Round> TapSession::next_round(bool is_complete) {
         within("table " + quote(table.spec().name), table.hand_over(is_complete, state_.value_or(start_)));
     if (auto delivery = TG_TRY(handed)) round.deliveries.emplace_back(&table, *std::move(delivery));
     if (table.is_open()) round.covered.push_back(&table);
+    if (const auto version = table.awaited_version()) round.awaited[table.spec().name] = *version;
   }
   committed_bytes_ += room_.bytes();
   committed_at_ = steady_now();
@@ -251,13 +256,16 @@ Result<void> TapSession::commit(const Round& round) {
   // A table that has left the pipeline misses records from now on.
   if (!round.is_partial) {
     next.commits.clear();
+    next.awaited.clear();
     next.is_imported = false;
     next.left_out.insert(round.left_out.begin(), round.left_out.end());
   }
   for (const TapTable* table : round.covered) {
     next.commits[table->spec().name] = table->commits();
     for (const std::string& stream : table->streams()) next.left_out.erase(stream);
+    next.awaited.erase(table->spec().name);
   }
+  next.awaited.insert(round.awaited.begin(), round.awaited.end());
   if (next == saved_) return {};
   TG_TRY(next.write(context_.target));
   saved_ = std::move(next);

@@ -47,6 +47,7 @@ class TapSession {
     std::vector<std::pair<TapTable*, TapTable::Delivery>> deliveries;
     std::optional<std::string> state;  // To be saved afterwards.
     std::vector<TapTable*> covered;    // The tables whose records it covers.
+    std::map<std::string, int64_t> awaited;
     std::set<std::string> left_out;
     bool is_partial = false;
     std::string catalog_flag;

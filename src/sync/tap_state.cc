@@ -23,6 +23,7 @@ Result<TapState> TapState::read(const Target& target) {
                     .commits = json.at("commits").get<std::map<std::string, int64_t>>(),
                     .is_imported = json.at("imported").get<bool>(),
                     .left_out = json.at("left_out").get<std::set<std::string>>(),
+                    .awaited = json.at("awaited").get<std::map<std::string, int64_t>>(),
                     .catalog_flag = json.at("catalog_flag").get<std::string>()};
   };
   return within(printable(target.store().uri(path_of(target))) + " cannot be read", catching(parse),
@@ -31,7 +32,7 @@ Result<TapState> TapState::read(const Target& target) {
 
 Result<void> TapState::write(const Target& target) const {
   const Json json{{"version", tap_state_version}, {"state", state},       {"commits", commits},
-                  {"imported", is_imported},      {"left_out", left_out}, {"catalog_flag", catalog_flag}};
+                  {"imported", is_imported},      {"left_out", left_out}, {"awaited", awaited}, {"catalog_flag", catalog_flag}};
   return within("the tap's state could not be saved", target.store().put(path_of(target), pretty_json(json)),
                 "nothing is lost: the next run reads those records again");
 }

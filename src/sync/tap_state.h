@@ -19,6 +19,8 @@ struct TapState {
 
   std::set<std::string> left_out;  // Streams whose bookmarks have moved on while no table took their records.
 
+  std::map<std::string, int64_t> awaited;  // By table: an ACTIVATE_VERSION that waits for the tap's success.
+
   std::string catalog_flag;  // The one that the tap was found to take.
 
   static Result<TapState> read(const Target& target);

@@ -73,6 +73,11 @@ Result<void> TapTable::append(const JsonValue& record, const JsonValue* version,
   return rows_->append(record, version, tape.was_mended());
 }
 
+void TapTable::cover() {
+  covered_ = rows_->count();
+  awaited_ = announced_;
+}
+
 void TapTable::activate(int64_t version) {
   announced_ = version;
   if (parse_integer(last_version_) != version) return;
@@ -83,6 +88,7 @@ void TapTable::activate(int64_t version) {
 Result<std::optional<TapTable::Delivery>> TapTable::hand_over(bool is_complete, const std::string& state) {
   if (!is_open() || (replaces_ && !is_complete)) return std::nullopt;
   if (is_complete && announced_) activated_ = announced_;
+  if (is_complete) awaited_.reset();
   if (!rows_->has_begun()) {
     if (!activated_ || afresh_) return std::nullopt;
     return Delivery{.version = std::exchange(activated_, std::nullopt)};
@@ -179,6 +185,7 @@ TableReport TapTable::finish(const std::optional<Error>& failure) && {
   TableRecord& record = report_.record;
   if (is_open() && !context_.options.dry_run) {
     note_reading({rows_->count(), bytes_, rows_->losses()}, record);
+    for (const std::string& note : rows_->notes()) warn(note);
     if (rows_->key().empty() && rows_->count() > 0 && !is_full()) {
       warn(
           "it has no key, so each record is added at least once: one that the tap sends again is a second row. Set "

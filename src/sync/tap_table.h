@@ -42,7 +42,11 @@ class TapTable {
   void activate(int64_t version);
 
   // A STATE has come after the records so far.
-  void cover() { covered_ = rows_->count(); }
+  void cover();
+
+  // A version that is to be activated once the tap has succeeded, and that it will not announce again.
+  std::optional<int64_t> awaited_version() const { return awaited_; }
+  void await_version(int64_t version) { awaited_ = announced_ = version; }
 
   // What can be committed now, or all once the tap has succeeded. Nothing if there is no need.
   Result<std::optional<Delivery>> hand_over(bool is_complete, const std::string& state);
@@ -75,6 +79,7 @@ class TapTable {
   std::string last_version_;          // Of a record.
   std::optional<int64_t> activated_;  // By a message after the version's records.
   std::optional<int64_t> announced_;  // By one before them, which holds only once they have all come.
+  std::optional<int64_t> awaited_;    // That, as of the last STATE.
 
   // The committing thread's.
   std::optional<Table> table_;

@@ -1,6 +1,7 @@
 #include "sources/singer/stream_rows.h"
 
 #include <arrow/type.h>
+#include <arrow/type_traits.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -20,6 +21,12 @@ Names names_in(const JsonValue* list) {
     if (!std::ranges::contains(names, name.text)) names.emplace_back(name.text);
   }
   return names;
+}
+
+int count_times(const arrow::DataType& type) {
+  int count = arrow::is_temporal(type.id()) ? 1 : 0;
+  for (const auto& member : type.fields()) count += count_times(*member->type());
+  return count;
 }
 
 bool is_alike(const Destination& a, const Destination& b) {
@@ -43,11 +50,11 @@ Result<void> StreamRows::declare(const JsonValue& message) {
   declared_ = std::move(text);
   const JsonValue* declared_key = message.find("key_properties");
   const Names key = spec_.primary_key.value_or(declared_key != nullptr ? names_in(declared_key) : key_);
-  if (key != key_ && count_ > 0) {
+  if (!std::ranges::is_permutation(key, key_) && count_ > 0) {
     return fail(fmt::format("{}, {}", listing("its key was", key_), listing("and a later SCHEMA makes it", key)),
                 "set `primary_key` to the one that holds");
   }
-  key_ = key;
+  if (count_ == 0) key_ = key;
   columns_.add(TG_TRY(declared_columns(*schema)));
   return fit_columns();
 }
@@ -69,6 +76,14 @@ Result<void> StreamRows::fit_columns() {
   if (rows_ && std::ranges::equal(wanted, rows_->columns(), is_alike)) return {};
   TG_TRY(flush());
   if (rows_) rows_->count_losses(earlier_);
+  for (size_t i = 0; count_ > 0 && i < rows_->columns().size(); ++i) {
+    const Type& before = rows_->columns()[i].type;
+    if (!before || count_times(*wanted[i].type) >= count_times(*before)) continue;
+    const std::string change = fmt::format("column {} went from {} to {}", quote(wanted[i].name), type_name(*before),
+                                           type_name(*wanted[i].type));
+    if (spec_.strict) return fail(change + ", which would respell its times, and `strict` is set", "give it `type: string`");
+    notes_.push_back(change + ", so its earlier times are spelled as ISO 8601; `type: string` keeps them as they come");
+  }
   rows_.emplace(spec_, std::move(wanted));
   return {};
 }

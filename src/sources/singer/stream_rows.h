@@ -34,6 +34,7 @@ class StreamRows {
   Schema schema() const;
 
   std::map<std::string, int64_t> losses() const;  // So far.
+  const Names& notes() const { return notes_; }
 
  private:
   Result<void> fit_columns();
@@ -48,6 +49,7 @@ class StreamRows {
   bool may_delete_ = false;
   int64_t count_ = 0;
   ReadStats earlier_;
+  Names notes_;
 };
 
 }  // namespace tidegate
