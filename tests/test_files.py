@@ -192,8 +192,8 @@ def test_another_way_of_keeping_a_table_doubles_nothing(project, inbox, before, 
     inbox.load({"a.csv": ids(1)})
     inbox.configure(**after)
     inbox.put({"b.csv": ids(2)})
-    done = project.tidegate("run", "shop", status=(0, 1))
-    if done.returncode == 1:
+    done = project.tidegate("run", "shop", status=(0, 1, 2))
+    if done.returncode:
         assert "--full" in done.stderr and current(project) == [1]
         project.run("--full")
     assert current(project) == [1, 2]
@@ -233,7 +233,8 @@ def test_append_keeps_every_version(project, inbox, key):
     inbox.load({"b.csv": None}, "--full")
     assert current(project, "id, v") == [(1, "new"), (2, "same")]
     history = project.query("SELECT v FROM t WHERE _tg_op <> 'delete' AND id <> 2 ORDER BY id, _tg_seq", "--history")
-    assert history == [("old",), ("new",), ("b",)]
+    # With no key, a reload cancels every row and adds it again.
+    assert history == [("old",), *[("new",)] * (1 if key else 2), ("b",)]
 
 
 def test_plain_parquet_with_no_key_is_a_mirror(project, inbox):

@@ -204,6 +204,7 @@ def test_fields_are_split_as_their_writer_meant(inbox, content, settings, rows):
         "half of utf-16": (CLEAN.encode("utf-16")[:-1], 3, "encoding"),
         "nul": ("id,v\n1,a\n\0\0\0\0", 3, "encoding"),
         "joined in another order": ("id,v\n1,a\nv,id\nb,2\n", 3, "header"),
+        "joined in another case": ("id,v\n1,a\nID,V\n2,b\n", 3, "header"),
     },
 )
 def test_what_is_in_doubt_is_refused_with_its_line_and_setting(inbox, content, line, setting):

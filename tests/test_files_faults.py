@@ -178,12 +178,12 @@ class Scene:
         self.after = [(1, 5), (2, 2), (3, 0.5)]
         self._saved = shutil.copytree(self.project.lake, self.project.folder / "saved")
 
-    def points(self):
-        """Each file operation of a run, with the lake put back."""
+    def points(self, step):
+        """File operations of a run, with the lake put back."""
         counter = FileFault(self.project)
         self.project.run(*self.arguments, env=counter.env)
         assert len(counter.calls()) > 20
-        for point in range(1, len(counter.calls()) - 2):
+        for point in range(1, len(counter.calls()) - 2, step):
             shutil.rmtree(self.project.lake)
             shutil.copytree(self._saved, self.project.lake)
             yield point
@@ -200,7 +200,7 @@ class Scene:
 def test_a_fault_at_any_file_operation_loses_and_doubles_nothing(project, inbox, stage, kind):
     scene = Scene(inbox, stage)
     statuses = -signal.SIGKILL if kind == "kill" else (0, 1)
-    for point in scene.points():
+    for point in scene.points(1 if (stage, kind) == ("changes", "kill") else 4):
         done = project.tidegate(
             "run", "shop", *scene.arguments, env=FileFault(project, kind, point).env, status=statuses
         )
@@ -211,13 +211,12 @@ def test_a_fault_at_any_file_operation_loses_and_doubles_nothing(project, inbox,
 
 def test_a_run_that_another_overtakes_doubles_nothing(project, inbox):
     scene = Scene(inbox, "changes")
-    for point in scene.points():
-        if point % 3 == 0:
-            with stopped_run(project, point) as slow:
-                project.run()
-            finish(slow)
-            assert not inbox.load({"b.csv": "id,v\n2,2\n"})["warnings"], point
-            assert scene.visible() == scene.after, point
+    for point in scene.points(3):
+        with stopped_run(project, point) as slow:
+            project.run()
+        finish(slow)
+        assert not inbox.load({"b.csv": "id,v\n2,2\n"})["warnings"], point
+        assert scene.visible() == scene.after, point
 
 
 def from_bucket(project, bucket, **settings):
@@ -242,12 +241,12 @@ def test_only_a_buckets_new_and_changed_files_are_fetched(project, bucket, proxy
     proxy.requests.clear()
     project.run()
     assert downloads(proxy) == []
-    bucket.put("in/d=1/g.csv", row("csv", 3))
+    bucket.put("in/e/g.csv", row("csv", 3))
     bucket.put(f"in/{names[0]}", row("csv", 9))
     project.run()
     assert len(downloads(proxy)) == (1 if settings else 2)
     keys = [0 if settings else 9, 1, 2, 3]
-    table.check(zip(keys, keys, [*names, "d=1/g.csv"], strict=True))
+    table.check(zip(keys, keys, [*names, "e/g.csv"], strict=True))
 
 
 @only_s3

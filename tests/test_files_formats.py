@@ -208,12 +208,6 @@ WIDENINGS = {
     "text stays": (values('"a"'), values("1.50"), "string", ["a", "1.50"]),
     "int to long": (typed(1, pa.int32()), typed(2**40, pa.int64()), "long", [1, 2**40]),
     "float to double": (typed(0.1, pa.float32()), typed(0.1, pa.float64()), "double", [0.10000000149011612, 0.1]),
-    "typed long to decimal": (
-        typed(2**53 + 1, pa.int64()),
-        values("0.5"),
-        "decimal(38, 1)",
-        [2**53 + 1, Decimal("0.5")],
-    ),
     "two decimals": (
         typed(Decimal("1.5"), pa.decimal128(5, 1)),
         typed(Decimal("2.5"), pa.decimal128(9, 1)),
@@ -231,6 +225,12 @@ def test_a_column_widens_alike_in_one_run_and_in_two(project, inbox, first, seco
         assert inbox.types()["v"].startswith(kind)
         inbox.check([(value,) for value in expected])
         assert project.query("SELECT count(v) FROM t") == [(sum(value is not None for value in expected),)]
+
+
+def test_a_long_is_not_rounded_to_join_doubles(inbox):
+    inbox.load({"a": typed(2**53 + 1, pa.int64())})
+    assert "would be rounded" in inbox.refuse({"b": typed(0.5, pa.float64())})
+    inbox.check([(2**53 + 1,)])
 
 
 def test_widening_brings_no_replaced_row_back(inbox):

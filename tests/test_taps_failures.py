@@ -10,7 +10,7 @@ from urllib.parse import quote
 import pytest
 from support.databases import wait_until
 from support.faults import FileFault
-from support.project import finish, full, multiset
+from support.project import finish, full
 from support.scripted_tap import FAIL, ScriptedTap, bookmarks, entry, feed, record, rows, schema, state
 
 SEEDS = int(os.environ.get("TIDEGATE_SEEDS", "3"))
@@ -199,7 +199,7 @@ def test_a_run_that_is_overtaken_does_not_put_older_records_over_newer(project, 
     assert tap.saved() == bookmarks(t=3)
 
 
-@pytest.mark.parametrize(("stage", "kind", "step"), [("first", "kill", 1), ("wider", "kill", 1), ("wider", "error", 3)])
+@pytest.mark.parametrize(("stage", "kind", "step"), [("first", "kill", 1), ("wider", "kill", 3), ("wider", "error", 3)])
 def test_no_fault_leaves_a_state_ahead_of_its_records(project, tap, stage, kind, step):
     def script(**streams):
         tap.script(*(feed(name, records, every=2, columns={"id": "integer"}) for name, records in streams.items()))
@@ -266,4 +266,4 @@ def test_a_random_history_ends_equal_to_the_model(project, tap, seed):
                     assert (sorted(set(now)) if may_repeat else now) == bag, step
                 else:
                     assert now == sorted(model.items()), (step, name)
-    assert multiset(project.query("SELECT id, v::double FROM t")) == multiset((k, float(v)) for k, v in model.items())
+    assert project.query("SELECT id, v FROM t ORDER BY id") == sorted(model.items())

@@ -98,7 +98,10 @@ TYPES = {
 @pytest.mark.parametrize(("declared", "texts", "kind", "values"), TYPES.values(), ids=TYPES)
 def test_a_value_arrives_exactly(project, tap, declared, texts, kind, values):
     assert not tap.run(*messages(declared, [*texts, "null"]))["t"]["warnings"]
-    check(project, kind, [*values, None])
+    if kind == "list<struct":  # PyIceberg turns NULL into an empty one of these.
+        assert project.table().readings()["Polars"] == list(enumerate([*values, None]))
+    else:
+        check(project, kind, [*values, None])
 
 
 WIDENINGS = {

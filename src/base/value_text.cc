@@ -113,6 +113,10 @@ std::string value_text(const arrow::Array& array, int64_t row) {
     case Id::MAP: return map_json(static_cast<const arrow::MapArray&>(array), row);
     case Id::INTERVAL_MONTH_DAY_NANO:
       return interval_text(static_cast<const arrow::MonthDayNanoIntervalArray&>(array).Value(row));
+    case Id::DURATION:
+      return fmt::format(
+          "{} {}", number_at<int64_t>(array, row),
+          std::array{"s", "ms", "us", "ns"}.at(static_cast<const arrow::DurationType&>(*array.type()).unit()));
     case Id::DICTIONARY: {
       const auto& coded = static_cast<const arrow::DictionaryArray&>(array);
       return value_text(*coded.dictionary(), coded.GetValueIndex(row));

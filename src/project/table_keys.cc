@@ -106,7 +106,8 @@ Result<void> check_reader(Reader reader, const Section& keys, const TableSpec& s
   }
   if (reader == Reader::database) return {};
   if (!spec.where.empty())
-    return spec.wrong("where", "cannot be filtered: only a database can", "load it whole, and filter it in SQL");
+    return spec.wrong("where", "cannot have a `where`: only a database can filter",
+                      "load it whole, and filter it in SQL");
   if (spec.lookback) return spec.wrong("lookback", "has no cursor of ours to look back from", "remove `lookback`");
   if (reader == Reader::tap) return {};
   if (spec.method == Method::log_based)

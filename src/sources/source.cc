@@ -30,7 +30,7 @@ std::string_view name_of(Method method) {
 }
 
 std::string_view name_of(Reader reader) {
-  return reader == Reader::database ? "database" : reader == Reader::files ? "files" : "tap";
+  return std::array{"database", "files", "tap", "model"}.at(static_cast<size_t>(reader));
 }
 
 std::optional<TableName> TableName::parse(std::string_view text) {

@@ -34,7 +34,7 @@ struct SourceSpec {
 };
 
 // What reads a source. Only a database is a Source: files and taps find their columns as they read.
-enum class Reader { database, files, tap };
+enum class Reader { database, files, tap, model };
 
 std::string_view name_of(Reader reader);
 

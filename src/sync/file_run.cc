@@ -229,7 +229,9 @@ class FileRun {
     const std::string bytes = TG_TRY(ledger.encode());
     next.ledger = digest(bytes);
     Names others;
-    for (const std::string& name : TG_TRY(lake().list(ledger_path()))) others.push_back(ledger_path(name));
+    for (const std::string& name : TG_TRY(lake().list(ledger_path()))) {
+      if (!name.starts_with('.')) others.push_back(ledger_path(name));  // That would be a write under way.
+    }
     const bool is_there = std::erase(others, ledger_path(next.ledger)) > 0 && !whole_ && !rereads_;
     if (!is_there) TG_TRY(lake().put(ledger_path(next.ledger), bytes));
     return others;

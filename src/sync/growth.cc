@@ -25,7 +25,9 @@ bool is_empty(const Evidence& before, const std::string& column) {
 bool must_rewrite(const Layout& stored, const Evidence& before, const arrow::Field& old, const arrow::Field& fresh) {
   if (old.type()->Equals(fresh.type())) return false;
   if (stored.plain) return true;
-  if (old.type()->num_fields() == 0 && iceberg::reads_as(*old.type(), *fresh.type())) return false;
+  // Iceberg can widen a decimal too, but Polars then refuses the older files.
+  const bool is_simple = old.type()->num_fields() == 0 && old.type()->id() != arrow::Type::DECIMAL128;
+  if (is_simple && iceberg::reads_as(*old.type(), *fresh.type())) return false;
   return !is_empty(before, old.name()) || std::ranges::contains(stored.key, old.name());
 }
 

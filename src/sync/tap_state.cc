@@ -32,7 +32,8 @@ Result<TapState> TapState::read(const Target& target) {
 
 Result<void> TapState::write(const Target& target) const {
   const Json json{{"version", tap_state_version}, {"state", state},       {"commits", commits},
-                  {"imported", is_imported},      {"left_out", left_out}, {"awaited", awaited}, {"catalog_flag", catalog_flag}};
+                  {"imported", is_imported},      {"left_out", left_out}, {"awaited", awaited},
+                  {"catalog_flag", catalog_flag}};
   return within("the tap's state could not be saved", target.store().put(path_of(target), pretty_json(json)),
                 "nothing is lost: the next run reads those records again");
 }

@@ -23,6 +23,11 @@ void add(std::string_view secret, Names& secrets) {
   const std::string quoted = Json(secret).dump(-1, ' ', true, Json::error_handler_t::replace);
   secrets.insert(secrets.end(), {std::string(secret), quoted.substr(1, quoted.size() - 2), printable(secret),
                                  arrow::util::UriEscape(secret), arrow::util::UriUnescape(secret)});
+  // As Python prints it within a dict, between either kind of quotes.
+  for (const char mark : {'\'', '"'}) {
+    std::string& escaped = secrets.emplace_back();
+    for (const char c : secret) escaped += c == '\\' || c == mark ? std::string{'\\', c} : std::string{c};
+  }
   // A key is printed line by line, and a token without its "Bearer".
   for (const char separator : {'\n', ' '}) {
     for (const std::string_view part : split(secret, separator)) {

@@ -81,7 +81,8 @@ Result<void> StreamRows::fit_columns() {
     if (!before || count_times(*wanted[i].type) >= count_times(*before)) continue;
     const std::string change = fmt::format("column {} went from {} to {}", quote(wanted[i].name), type_name(*before),
                                            type_name(*wanted[i].type));
-    if (spec_.strict) return fail(change + ", which would respell its times, and `strict` is set", "give it `type: string`");
+    if (spec_.strict)
+      return fail(change + ", which would respell its times, and `strict` is set", "give it `type: string`");
     notes_.push_back(change + ", so its earlier times are spelled as ISO 8601; `type: string` keeps them as they come");
   }
   rows_.emplace(spec_, std::move(wanted));

@@ -101,6 +101,10 @@ Misfit append_value(ColumnBuilder& column, const arrow::Array& array, int64_t ro
     const std::string_view bytes = bytes_at(array, row);
     return is_utf8(bytes) ? append_text(column, bytes, may_round, zone) : "is not UTF-8";
   }
+  if (id == Id::FLOAT && column.id() == Id::DOUBLE) {  // As Iceberg's readers widen one.
+    column.append<double>(array.data()->GetValues<float>(1)[row]);
+    return nullptr;
+  }
   if (id == Id::HALF_FLOAT) {
     const auto half = arrow::util::Float16::FromBits(array.data()->GetValues<uint16_t>(1)[row]);
     return append_text(column, fmt::to_string(half.ToFloat()), may_round, zone);

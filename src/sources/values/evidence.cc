@@ -71,17 +71,17 @@ Type Evidence::number_type() const {
 }
 
 // SQL could not tell members apart whose names differ only in case.
-Type Evidence::struct_type() const {
+Type Evidence::struct_type(int level) const {
   arrow::FieldVector members;
   std::set<std::string> names{""};
   for (const auto& [name, evidence] : fields_) {
     if (!names.insert(lower(name)).second) return arrow::utf8();
-    members.push_back(arrow::field(name, evidence.type()));
+    members.push_back(arrow::field(name, evidence.type_at(level + 1)));
   }
   return members.empty() || members.size() > most_members ? arrow::utf8() : arrow::struct_(members);
 }
 
-Type Evidence::type() const {
+Type Evidence::type_at(int level) const {
   if (declared_) return declared_;
   const uint32_t kinds = kinds_ & values;
   if (kinds != 0 && (kinds & ~(integer | fraction)) == 0) return number_type();
@@ -91,8 +91,9 @@ Type Evidence::type() const {
   if (kinds == time) return time_type();
   if ((kinds | date) == (timestamp | date)) return timestamp_type();
   if (kinds == instant || (kinds == (instant | date) && has(in_a_zone))) return timestamptz_type();
-  if (kinds == object) return struct_type();
-  if (kinds == list) return list_of(fields_.empty() ? arrow::utf8() : fields_[0].evidence.type());
+  if (level == most_levels) return arrow::utf8();
+  if (kinds == object) return struct_type(level);
+  if (kinds == list) return list_of(fields_.empty() ? arrow::utf8() : fields_[0].evidence.type_at(level + 1));
   return arrow::utf8();
 }
 

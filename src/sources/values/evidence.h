@@ -47,6 +47,7 @@ class Evidence {
 
   static constexpr size_t most_columns = 10'000;
   static constexpr size_t most_members = 200;  // An object with more is a map, and is kept as JSON text.
+  static constexpr int most_levels = 16;       // So is what lies deeper: readers of Iceberg's metadata have limits too.
 
   Evidence() = default;
   explicit Evidence(uint32_t kinds, int whole = 0, int scale = 0) : kinds_(kinds), whole_(whole), scale_(scale) {}
@@ -57,7 +58,7 @@ class Evidence {
   bool has(uint32_t kinds) const { return (kinds_ & kinds) != 0; }
   bool is_empty() const { return !has(values | non_finite); }
   bool holds_one_kind() const { return std::has_single_bit(kinds_ & values); }
-  Type type() const;
+  Type type() const { return type_at(0); }
 
   // Those that return a bool say whether they have learnt anything.
   bool see(uint32_t kinds) { return std::exchange(kinds_, kinds_ | kinds) != kinds_; }
@@ -76,7 +77,8 @@ class Evidence {
 
  private:
   Type number_type() const;
-  Type struct_type() const;
+  Type type_at(int level) const;
+  Type struct_type(int level) const;
   size_t place_of(std::string_view name);
 
   uint32_t kinds_ = 0;
