@@ -49,8 +49,8 @@ class Evidence {
   static constexpr size_t most_members = 200;  // An object with more is a map, and is kept as JSON text.
   static constexpr int most_levels = 16;       // So is what lies deeper: readers of Iceberg's metadata have limits too.
 
-  Evidence() = default;
-  explicit Evidence(uint32_t kinds, int whole = 0, int scale = 0) : kinds_(kinds), whole_(whole), scale_(scale) {}
+  Evidence();
+  explicit Evidence(uint32_t kinds, int whole = 0, int scale = 0);
 
   // For a column of a typed file.
   static Evidence of(const arrow::DataType& type);
@@ -93,6 +93,9 @@ struct Evidence::Field {
   std::string name;
   Evidence evidence;
 };
+
+inline Evidence::Evidence() = default;
+inline Evidence::Evidence(uint32_t kinds, int whole, int scale) : kinds_(kinds), whole_(whole), scale_(scale) {}
 
 // Which kind of date or time ISO 8601 `text` is, or else Evidence::text. With `zoned`, a time needs no offset to be an
 // instant.
