@@ -177,7 +177,7 @@ Result<std::string> PrivateFolder::write(const std::string& name, std::string_vi
     count = ::write(file.number(), bytes.data(), bytes.size());
     if (count < 0) return cannot("write to " + printable(path_));
   }
-  const std::string path = path_ + "/" + name;
+  std::string path = path_ + "/" + name;
   if (::rename(draft.c_str(), path.c_str()) != 0) return cannot("write to " + printable(path_));
   return path;
 }

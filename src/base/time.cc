@@ -90,6 +90,33 @@ std::optional<Micros> scan_offset(Scanner& in) {
   return west ? -offset : offset;
 }
 
+// "2026-04-27 05:59:48", as nearly every time in a file starts, read with no branch for each character.
+std::optional<Micros> usual_time(std::string_view text) {
+  if (text.size() < 19 || text[4] != '-' || text[7] != '-' || (text[10] != ' ' && text[10] != 'T') || text[13] != ':' ||
+      text[16] != ':')
+    return std::nullopt;
+  unsigned highest = 0;
+  const auto pair = [&](size_t at) {
+    const auto tens = static_cast<unsigned>(text[at] - '0');
+    const auto ones = static_cast<unsigned>(text[at + 1] - '0');
+    highest = std::max(highest, std::max(tens, ones));
+    return tens * 10 + ones;
+  };
+  const unsigned century = pair(0);
+  const unsigned year = pair(2);
+  const unsigned month = pair(5);
+  const unsigned day = pair(8);
+  const unsigned hour = pair(11);
+  const unsigned minute = pair(14);
+  const unsigned second = pair(17);
+  if (highest > 9 || hour > 23 || minute > 59 || second > 59) return std::nullopt;
+  const auto date =
+      std::chrono::year(static_cast<int>(century * 100 + year)) / std::chrono::month(month) / std::chrono::day(day);
+  if (!date.ok()) return std::nullopt;
+  return std::chrono::sys_days(date).time_since_epoch().count() * one_day +
+         (hour * 3600 + minute * 60 + second) * one_second;
+}
+
 template <typename Clock>
 Micros read_clock() {
   return std::chrono::duration_cast<std::chrono::microseconds>(Clock::now().time_since_epoch()).count();
@@ -104,6 +131,10 @@ Micros steady_now() { return read_clock<std::chrono::steady_clock>(); }
 int64_t day_of(Micros time) { return floor_divide(time, one_day); }
 
 std::optional<ParsedTime> parse_timestamp(std::string_view text) {
+  if (const auto usual = usual_time(text)) {
+    const std::string_view rest = text.substr(19);
+    if (rest.empty() || rest == "Z" || rest == "+00" || rest == "+00:00") return ParsedTime{*usual, !rest.empty()};
+  }
   const bool before_christ = text.ends_with(" BC");
   Scanner in(before_christ ? text.substr(0, text.size() - 3) : text);
   const auto days = scan_date(in, before_christ);

@@ -208,7 +208,7 @@ Result<void> ChangeWriter::remove_where(const RowFilter& filter) {
     return other != field && !(records && is_key);
   });
   const std::vector<StoredFile>& files = *TG_TRY(load_.stored());
-  TG_TRY(rows_.count_files());
+  std::ignore = TG_TRY(rows_.count_files());
   for (uint32_t file = 0; file < files.size(); ++file) {
     if (!may_pick(filter, files[file].data, *field)) continue;
     const Positions deleted = TG_TRY(read_deletes(load_.folder_, files[file]));

@@ -26,7 +26,7 @@ Result<uint32_t> WorkingRows::count_files() {
 Result<std::vector<Match>> WorkingRows::find(const arrow::RecordBatch& rows, const KeyIndex& index,
                                              const std::vector<int>& key, bool among_own,
                                              const std::vector<int>& compared) {
-  TG_TRY(count_files());
+  std::ignore = TG_TRY(count_files());
   const auto find_in = [&](const iceberg::TableFolder& folder, const std::vector<StoredFile>& files) {
     return find_matches({.folder = folder,
                          .files = files,

@@ -167,7 +167,12 @@ class S3Bucket(Bucket):
         request.headers.update(signed.headers.items())
 
     def _client(self, service: str) -> Any:
-        config = Config(s3={"addressing_style": "path"}, proxies={}, defaults_mode="legacy")
+        config = Config(
+            s3={"addressing_style": "path"},
+            proxies={},
+            defaults_mode="legacy",
+            signature_version="s3v4" if service == "s3" else None,
+        )
         return aws_session().client(service, endpoint_url=self.endpoint(), config=config)
 
     def _read_policy(self, **more: str) -> dict[str, Any]:

@@ -11,6 +11,13 @@ void see_reading(const Reading& reading, Evidence& evidence) {
   }
 }
 
+bool is_short_whole(std::string_view cell) {
+  bool all_digits =
+      !cell.empty() && cell.size() <= Evidence::digits_of_a_double && (cell[0] != '0' || cell.size() == 1);
+  for (size_t i = 0; all_digits && i < cell.size(); ++i) all_digits = cell[i] >= '0' && cell[i] <= '9';
+  return all_digits;
+}
+
 void keep_first(std::optional<CsvColumn::Example>& first, const std::optional<CsvColumn::Example>& other) {
   if (other && (!first || other->offset < first->offset)) first = other;
 }
@@ -27,6 +34,14 @@ Spellings spellings_of(const FileSettings& settings) {
 
 void CsvColumn::see(std::string_view cell, int64_t offset, const Spellings& spellings, bool zoned) {
   // Most cells are read alike by both spellings, or decide between them at a glance.
+  if (is_short_whole(cell)) {
+    common_.see_whole(static_cast<int>(cell.size()));
+    return;
+  }
+  if (cell == "true" || cell == "false") {
+    common_.see(Evidence::boolean);
+    return;
+  }
   if (is_plain_number(cell)) {
     const size_t point = cell.find('.');
     if (point == std::string_view::npos) {

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "base/time.h"
 #include "sources/files/csv_column.h"
@@ -14,7 +15,7 @@ namespace tidegate {
 namespace {
 
 // ="007" is how exports keep a spreadsheet from taking a code for a number.
-bool unwrap(std::string_view& text) {
+inline bool unwrap(std::string_view& text) {
   if (text[0] != '=' || text.size() < 3 || text[1] != '"' || text.find('"', 2) != text.size() - 1) return false;
   text = text.substr(2, text.size() - 3);
   return true;
@@ -192,7 +193,7 @@ class CsvReader final : public TextReader {
       builder.append_bytes(text);
       return nullptr;
     }
-    if (builder.id() == arrow::Type::TIMESTAMP && append_if_iso(builder, text)) return nullptr;
+    if (append_if_usual(builder, text)) return nullptr;
     if (column.spelling.point != '.' || !is_plain_number(text)) {
       const Reading reading = read_cell(text, column.spelling, zoned_, scratch);
       text = reading.text;
@@ -203,8 +204,20 @@ class CsvReader final : public TextReader {
     return append_text(builder, text, may_round, spec().timezone);
   }
 
-  // Spares the commonest spelling a second look.
-  bool append_if_iso(ColumnBuilder& builder, std::string_view text) const {
+  // Spares the commonest spellings a second look.
+  bool append_if_usual(ColumnBuilder& builder, std::string_view text) const {
+    if (builder.id() == arrow::Type::INT64) {
+      int64_t number = 0;
+      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+      if (error != std::errc() || end != text.data() + text.size()) return false;
+      builder.append(number);
+      return true;
+    }
+    if (builder.id() == arrow::Type::BOOL && (text == "true" || text == "false")) {
+      builder.append(text == "true");
+      return true;
+    }
+    if (builder.id() != arrow::Type::TIMESTAMP) return false;
     const auto parsed = parse_timestamp(text);
     if (!parsed || !parsed->exact || (zoned_ && !parsed->has_offset)) return false;
     builder.append(parsed->time);
@@ -213,7 +226,7 @@ class CsvReader final : public TextReader {
 
   Result<void> read_block(Block& block, ValueRows& rows) const override {
     std::string scratch;
-    TG_TRY(for_each_row(block, end_, [&](const std::vector<Cell>& cells, int64_t) -> Result<void> {
+    std::ignore = TG_TRY(for_each_row(block, end_, [&](const std::vector<Cell>& cells, int64_t) -> Result<void> {
       for (size_t i = 0; i < columns_.size(); ++i) {
         if (rows.builder(i) == nullptr) continue;
         const Cell& cell = cells[columns_[i].place];

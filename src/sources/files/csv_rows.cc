@@ -1,8 +1,8 @@
 #include "sources/files/csv_rows.h"
 
+#include <experimental/simd>
+
 #include <algorithm>
-#include <bit>
-#include <cstring>
 
 namespace tidegate {
 namespace {
@@ -23,13 +23,6 @@ size_t closing_quote(const CsvSyntax& syntax, std::string_view text, size_t open
     if (text[at] == syntax.quote && (at + 1 == text.size() || text[at + 1] != syntax.quote)) return at;
   }
   return none;
-}
-
-// Has the top bit set of the first byte of `word` that is `c`, and of no byte before it.
-uint64_t bytes_equal(uint64_t word, char c) {
-  constexpr uint64_t ones = 0x0101010101010101;
-  const uint64_t other = word ^ (ones * static_cast<unsigned char>(c));
-  return (other - ones) & ~other & (ones << 7);
 }
 
 }  // namespace
@@ -58,13 +51,13 @@ CsvRows::CsvRows(const CsvSyntax& syntax, Block& block, size_t skipped)
       row_(at_),
       block_offset_(block.offset) {}
 
-// Eight bytes at a time. The block's padding ends the search.
-char* CsvRows::end_of_field(char* from) const {
-  static_assert(std::endian::native == std::endian::little);
-  for (uint64_t word = 0;; from += sizeof word) {
-    std::memcpy(&word, from, sizeof word);
-    const uint64_t found = bytes_equal(word, syntax_.delimiter) | bytes_equal(word, '\n') | bytes_equal(word, '\r');
-    if (found != 0) return from + std::countr_zero(found) / 8;
+// Sixteen bytes at a time. The block's padding ends the search.
+inline char* CsvRows::end_of_field(char* from) const {
+  using Bytes = std::experimental::simd<char, std::experimental::simd_abi::deduce_t<char, 16>>;
+  for (;; from += Bytes::size()) {
+    const Bytes bytes(from, std::experimental::element_aligned);
+    const auto found = bytes == syntax_.delimiter || bytes == '\n' || bytes == '\r';
+    if (any_of(found)) return from + find_first_set(found);
   }
 }
 
@@ -112,7 +105,9 @@ bool CsvRows::next() {
       }
     } while (*at_++ == syntax_.delimiter);
     // DOS ends a file with Ctrl-Z. And a lone "" is how a row of one empty field is told from an empty line.
-    const auto is_blank = [](const Cell& cell) { return cell.text.find_first_not_of(" \t\x1A") == none; };
+    const auto is_blank = [](const Cell& cell) {
+      return std::ranges::all_of(cell.text, [](char c) { return c == ' ' || c == '\t' || c == '\x1A'; });
+    };
     if (!std::ranges::all_of(cells_, is_blank) || (cells_.size() == 1 && cells_[0].quoted)) return true;
   }
   return false;

@@ -18,11 +18,15 @@ Result<void> expand_braces(const std::string& pattern, Names& all) {
   std::vector<size_t> marks;  // The first opening brace and its commas.
   int depth = 0;
   for (size_t i = 0; i < pattern.size(); ++i) {
-    if (pattern[i] == '\\') {
+    const char c = pattern[i];
+    const bool closes = c == '}' && depth == 1;
+    if (c == '{') ++depth;
+    if (c == '}' && depth > 0) --depth;
+    if (c == '\\') {
       ++i;
-    } else if ((pattern[i] == '{' && ++depth == 1) || (pattern[i] == ',' && depth == 1)) {
+    } else if ((c == '{' || c == ',') && depth == 1) {
       marks.push_back(i);
-    } else if (pattern[i] == '}' && depth > 0 && --depth == 0) {
+    } else if (closes) {
       marks.push_back(i);
       for (size_t j = 1; j < marks.size(); ++j) {
         const std::string choice = pattern.substr(marks[j - 1] + 1, marks[j] - marks[j - 1] - 1);

@@ -96,7 +96,7 @@ class JsonReader final : public TextReader {
   }
 
   Result<void> read_block(Block& block, ValueRows& rows) const override {
-    TG_TRY(for_each_record(block, [&](const JsonValue& record, const JsonTape& tape) -> Result<void> {
+    std::ignore = TG_TRY(for_each_record(block, [&](const JsonValue& record, const JsonTape& tape) -> Result<void> {
       if (tape.was_mended()) TG_TRY(rows.count_mended());
       return rows.append(record);
     }));

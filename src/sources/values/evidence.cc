@@ -14,8 +14,6 @@
 namespace tidegate {
 namespace {
 
-constexpr int digits_of_a_double = 15;  // Any number with no more comes back from one unchanged.
-
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 bool raise(int& most, int64_t count) {

@@ -45,6 +45,7 @@ class Evidence {
 
   struct Field;
 
+  static constexpr int digits_of_a_double = 15;  // Any number with no more comes back from one unchanged.
   static constexpr size_t most_columns = 10'000;
   static constexpr size_t most_members = 200;  // An object with more is a map, and is kept as JSON text.
   static constexpr int most_levels = 16;       // So is what lies deeper: readers of Iceberg's metadata have limits too.
@@ -63,6 +64,10 @@ class Evidence {
   // Those that return a bool say whether they have learnt anything.
   bool see(uint32_t kinds) { return std::exchange(kinds_, kinds_ | kinds) != kinds_; }
   bool see_number(std::string_view number);  // As JSON writes one, or NaN or an infinity.
+  void see_whole(int digits) {               // No more than a double has.
+    kinds_ |= integer;
+    whole_ = std::max(whole_, digits);
+  }
   bool see(const JsonValue& value, bool zoned);
   bool see_members(const JsonValue& record, bool zoned);
   void add(const Evidence& other);

@@ -37,7 +37,7 @@ TEST(JsonTape, says_when_it_has_mended_half_a_character) {
 TEST(JsonTape, finds_the_first_byte_that_is_not_utf8) {
   std::string text;
   for (int i = 0; i < 100; ++i) {
-    EXPECT_EQ(valid_utf8_length(text + "\xE9" + text), text.size());
+    EXPECT_EQ(valid_utf8_length(std::string(text).append("\xE9").append(text)), text.size());
     text += i % 3 == 0 ? "a" : i % 3 == 1 ? "é" : "😀";
   }
 }
