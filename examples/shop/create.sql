@@ -5,6 +5,7 @@ CREATE TABLE orders (
     country    TEXT NOT NULL REFERENCES countries,
     status     TEXT NOT NULL,
     amount     NUMERIC(10,2) NOT NULL,
+    created_at DATETIME NOT NULL DEFAULT CURRENT_TIMESTAMP,
     updated_at DATETIME NOT NULL DEFAULT CURRENT_TIMESTAMP
 );
 CREATE TABLE events (id INTEGER PRIMARY KEY AUTOINCREMENT, order_id INTEGER NOT NULL, kind TEXT NOT NULL);
@@ -14,7 +15,8 @@ INSERT INTO countries VALUES ('BR', 'Brazil'), ('DE', 'Germany'), ('JP', 'Japan'
 WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 50000)
 INSERT INTO orders
 SELECT i, substr('BRDEJPKEUS', 1 + i * i / 7 % 5 * 2, 2), iif(i % 9 = 0, 'paid', 'shipped'),
-       (500 + i * 7919 % 20000) / 100.0, datetime('2024-01-01', '+' || (i * 10) || ' minutes')
+       (500 + i * 7919 % 20000) / 100.0, datetime('2024-01-01', '+' || (i * 10) || ' minutes'),
+       datetime('2024-01-01', '+' || (i * 10 + 5) || ' minutes')
 FROM n;
 
 INSERT INTO events (order_id, kind)

@@ -3,19 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <csignal>
 
 #include "base/interrupt.h"
 #include "base/parallel.h"
 #include "base/zone.h"
-#include "cli/follow.h"
 #include "cli/print_rows.h"
-#include "cli/progress.h"
 #include "cli/reports.h"
+#include "models/model_run.h"
 #include "project/text_file.h"
 #include "sources/singer/state_text.h"
 #include "sync/query.h"
-#include "sync/run_pipeline.h"
 #include "sync/state.h"
 #include "sync/state_import.h"
 #include "sync/tap_state.h"
@@ -26,27 +23,21 @@ namespace {
 // Each thread is a connection to somebody's production database, so a large machine does not get more unasked.
 constexpr int most_default_threads = 8;
 
-std::unexpected<Error> usage(std::string message, std::string hint) {
-  return fail(ErrorKind::config, std::move(message), std::move(hint));
-}
-
 void print_warnings(const Names& warnings) {
   for (const std::string& warning : warnings) print_stderr(warning_text(warning));
 }
 
 Result<Pipeline> one_pipeline(const Project& project, const std::string& name) {
   if (name.empty()) return usage("NAME is empty", "name a pipeline");
-  return TG_TRY(project.select(name))[0];
+  return TG_TRY(project.select(name)).homes()[0];
 }
 
 Result<std::vector<Pipeline>> chosen_pipelines(const Arguments& arguments) {
-  std::vector<Pipeline> pipelines = TG_TRY(TG_TRY(Project::open(arguments.project)).select(arguments.name));
-  if (arguments.tables.empty() || pipelines.size() == 1) return pipelines;
+  const Project project = TG_TRY(Project::open(arguments.project));
+  const Project::Selection chosen = TG_TRY(project.select(arguments.name));
+  if (!arguments.tables.empty() && chosen.pipelines.size() == 1) return chosen.pipelines;
+  if (arguments.tables.empty() || chosen.homes().size() == 1) return chosen.homes();
   return usage("--table needs the NAME of its pipeline", "as in `tidegate run shop --table orders`");
-}
-
-int threads_of(const Arguments& arguments) {
-  return arguments.threads > 0 ? arguments.threads : std::clamp(usable_cores(), 2, most_default_threads);
 }
 
 // A time with no offset is in `timezone`, and a length of time is that long ago.
@@ -57,20 +48,6 @@ Result<Micros> parse_moment(const std::string& text, const std::string& timezone
     return usage("--as-of cannot be " + quote(text),
                  "write a time such as 2026-04-27T06:00:00Z, or 2h for two hours ago");
   return parsed->has_offset ? parsed->time : instant_of(timezone, parsed->time);
-}
-
-// Status 2 promises that nothing was done, so it is for runs in which every table was set up wrongly.
-int exit_status(const std::vector<RunRecord>& runs) {
-  bool failed = false;
-  bool only_settings = true;
-  for (const RunRecord& run : runs) {
-    failed = failed || run.outcome() != Outcome::success;
-    if (run.error && run.error->kind != ErrorKind::config) only_settings = false;
-    for (const TableRecord& table : run.tables) {
-      if (!table.error || table.error->kind != ErrorKind::config) only_settings = false;
-    }
-  }
-  return !failed ? exit_done : only_settings ? exit_usage : exit_failed;
 }
 
 // Runs `change`, if there is one, and prints the bookmarks as they then are.
@@ -97,43 +74,12 @@ Result<int> show_state(const Arguments& arguments, const std::function<Result<vo
 
 }  // namespace
 
-Result<int> run(const Arguments& arguments) {
-  if (arguments.name.empty() && arguments.full && !arguments.all) {
-    return usage("--full needs a NAME or --all",
-                 "`tidegate run --full --all` loads every table of every pipeline again");
-  }
-  const std::vector<Pipeline> pipelines = TG_TRY(chosen_pipelines(arguments));
-  for (const Pipeline& pipeline : pipelines) TG_TRY(pipeline.source);
-  RunOptions options{.full = arguments.full,
-                     .dry_run = arguments.dry_run,
-                     .tables = arguments.tables,
-                     .threads = threads_of(arguments)};
+std::unexpected<Error> usage(std::string message, std::string hint) {
+  return fail(ErrorKind::config, std::move(message), std::move(hint));
+}
 
-  catch_interrupts();
-  std::signal(SIGPIPE, SIG_IGN);  // A reader of our progress that goes away must not end the run.
-  if (arguments.follow) {
-    options.interval = parse_duration(arguments.interval);
-    if (options.interval.value_or(0) <= 0)
-      return usage("--interval cannot be " + quote(arguments.interval), "write a time such as 500ms, 10s or 5m");
-    const std::string timezone = TG_TRY(Project::open(arguments.project)).timezone();
-    return exit_status(TG_TRY(follow(pipelines, options, arguments.format, timezone)));
-  }
-  std::vector<RunRecord> runs;
-  Progress progress;
-  for (const Pipeline& pipeline : pipelines) {
-    if (interrupting_signal() != 0) break;
-    Result<RunRecord> record = PipelineRunner(pipeline, options, progress).run();
-    if (!record && pipelines.size() == 1) return std::unexpected(record.error());
-    runs.push_back(record ? *std::move(record)
-                          : RunRecord{.pipeline = pipeline.name, .started_at = now(), .error = record.error()});
-    if (const auto& error = runs.back().error; error && error->kind != ErrorKind::interrupted) {
-      print_stderr(error_text({.message = pipeline.name + ": " + error->message, .hint = error->hint}));
-    }
-  }
-  TG_TRY(print(run_report(runs, arguments.format)));
-  const int result = exit_status(runs);
-  if (result != exit_done || runs.size() < pipelines.size()) TG_TRY(check_interrupt());
-  return result;
+int threads_of(const Arguments& arguments) {
+  return arguments.threads > 0 ? arguments.threads : std::clamp(usable_cores(), 2, most_default_threads);
 }
 
 Result<int> status(const Arguments& arguments) {
@@ -143,8 +89,12 @@ Result<int> status(const Arguments& arguments) {
   }
   const Project project = TG_TRY(Project::open(arguments.project));
   std::vector<PipelineStatus> all;
-  for (const Pipeline& pipeline : TG_TRY(project.select(arguments.name)))
-    all.push_back(TG_TRY(read_status(pipeline, max_age)));
+  const Project::Selection chosen = TG_TRY(project.select(arguments.name));
+  for (const Pipeline& pipeline : chosen.homes()) all.push_back(TG_TRY(read_status(pipeline, max_age)));
+  for (size_t i = chosen.pipelines.size(); const ModelEntry* entry : chosen.models) {
+    if (!entry->model) all[i].problems.push_back(entry->model.error());
+    ++i;
+  }
   TG_TRY(print(status_report(all, arguments.format, project.timezone())));
   int result = exit_done;
   for (const PipelineStatus& one : all) {
@@ -166,8 +116,30 @@ Result<int> logs(const Arguments& arguments) {
   };
   TG_TRY(TG_TRY(Target::open(pipeline)).log().read(keep, warnings));
   print_warnings(warnings);
-  if (runs.empty()) print_stderr(fmt::format("pipeline {} has not run yet\n", printable(pipeline.name)));
+  if (runs.empty())
+    print_stderr(fmt::format("{} {} has not run yet\n", pipeline.reader == Reader::model ? "model" : "pipeline",
+                             printable(pipeline.name)));
   TG_TRY(print(logs_report(runs, arguments.format, project.timezone())));
+  return exit_done;
+}
+
+Result<int> partitions(const Arguments& arguments) {
+  const Project project = TG_TRY(Project::open(arguments.project));
+  const Project::Selection chosen = TG_TRY(project.select(arguments.name));
+  if (chosen.models.size() != 1 || arguments.name.empty())
+    return usage(quote(arguments.name) + " is not a model", "`tidegate status` shows a pipeline's tables");
+  Names warnings;
+  const Partitions all =
+      TG_TRY(list_partitions(project, TG_TRY(chosen.models[0]->model), threads_of(arguments), warnings));
+  print_warnings(warnings);
+  Json shown = Json::array();
+  for (const Partition& partition : all) {
+    const bool is_wanted = partition.status_name() == "pending"
+                               ? arguments.pending
+                               : partition.status_name() == "errored" && arguments.errored;
+    if (is_wanted || (!arguments.pending && !arguments.errored)) shown.push_back(partition.to_json());
+  }
+  TG_TRY(print(partitions_report(shown, arguments.format, project.timezone())));
   return exit_done;
 }
 

@@ -20,6 +20,10 @@ struct Arguments {
   bool dry_run = false;
   bool follow = false;
   std::string interval = "5s";
+  Names models;
+  Names partitions;
+  bool errored = false;
+  bool pending = false;
   bool drop_slot = false;
   int threads = 0;  // 0 for the default.
   std::string max_age;
@@ -32,10 +36,15 @@ struct Arguments {
   bool raw = false;
 };
 
+int threads_of(const Arguments& arguments);
+std::unexpected<Error> usage(std::string message, std::string hint);
+
 // Each returns its exit status, or a failure that has not been printed yet.
 using Command = Result<int> (*)(const Arguments&);
 
 Result<int> run(const Arguments& arguments);
+Result<int> refresh(const Arguments& arguments);
+Result<int> partitions(const Arguments& arguments);
 Result<int> status(const Arguments& arguments);
 Result<int> logs(const Arguments& arguments);
 Result<int> state_show(const Arguments& arguments);

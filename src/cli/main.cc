@@ -21,6 +21,7 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     add_common_options(app_);
     add_run();
+    add_models();
     add_reports();
     add_state();
     add_query();
@@ -80,7 +81,8 @@ class CommandLine {
   }
 
   CLI::Option* add_name(CLI::App& app, const std::string& more = "") {
-    return app.add_option("NAME", arguments_.name, "A pipeline, or the path of its file" + more)->type_name("");
+    return app.add_option("NAME", arguments_.name, "A pipeline or model, or the path of its file" + more)
+        ->type_name("");
   }
 
   CLI::Option* add_tables(CLI::App& app, const std::string& purpose) {
@@ -96,8 +98,9 @@ class CommandLine {
   void add_run() {
     CLI::App& app = add(app_, "run", run, "Bring tables up to date", "tidegate run shop --full --table orders");
     CLI::Option* name = add_name(app, " (default: all)");
-    app.add_flag("--full", arguments_.full, "Ignore bookmarks and load every row again; needs NAME or --all");
-    app.add_flag("--all", arguments_.all, "Run every pipeline")->excludes(name);
+    CLI::Option* full =
+        app.add_flag("--full", arguments_.full, "Ignore bookmarks and load every row again; needs NAME or --all");
+    app.add_flag("--all", arguments_.all, "Run every pipeline and model")->excludes(name);
     add_tables(app, "Only this table; may be repeated");
     CLI::Option* dry = app.add_flag("--dry-run", arguments_.dry_run, "Say what would be read, and write nothing");
     CLI::Option* follow =
@@ -105,7 +108,50 @@ class CommandLine {
     app.add_option("--interval", arguments_.interval, "How often --follow commits (default: 5s)")
         ->needs(follow)
         ->option_text("TIME");
+    add_partition_flags(app, {full, follow});
     add_threads(app);
+  }
+
+  void add_partition_flags(CLI::App& app, const std::vector<CLI::Option*>& excluded) {
+    CLI::Option* keys =
+        app.add_option("--partition", arguments_.partitions, "Only this partition of a model; may be repeated")
+            ->allow_extra_args(false)
+            ->delimiter(',')
+            ->option_text("KEY");
+    CLI::Option* errored =
+        app.add_flag("--errored-partitions", arguments_.errored, "Only a model's partitions that have failed");
+    for (CLI::Option* other : excluded) other->excludes(keys)->excludes(errored);
+  }
+
+  // Rill's spellings. There is no server here, so every project is local.
+  void add_rill_options(CLI::App& app) {
+    app.add_flag("--local", "Has no effect");
+    app.add_option("--path", arguments_.project, "The same as --project")->type_name("DIR");
+  }
+
+  void add_models() {
+    CLI::App& project = add(app_, "project", nullptr, "Rill's spellings of refresh and partitions",
+                            "tidegate project refresh --model revenue --local");
+    project.require_subcommand(1);
+    for (CLI::App* parent : {&app_, &project}) {
+      CLI::App& app = add(*parent, "refresh", refresh, "Run models, as in Rill",
+                          "tidegate refresh --model revenue --errored-partitions");
+      CLI::Option* models = app.add_option("--model", arguments_.models, "Only this model; may be repeated")
+                                ->allow_extra_args(false)
+                                ->delimiter(',')
+                                ->option_text("M");
+      app.add_flag("--all", "Every model, which is the default")->excludes(models);
+      add_partition_flags(app, {app.add_flag("--full", arguments_.full, "Build them again from all partitions")});
+      add_threads(app);
+      add_rill_options(app);
+
+      CLI::App& list =
+          add(*parent, "partitions", partitions, "List a model's partitions", "tidegate partitions revenue --errored");
+      list.add_option("MODEL,--model", arguments_.name, "A model, or the path of its file")->required()->type_name("");
+      list.add_flag("--pending", arguments_.pending, "Only those that are new or modified");
+      list.add_flag("--errored", arguments_.errored, "Only those that have failed");
+      add_rill_options(list);
+    }
   }
 
   void add_maintain() {
@@ -161,7 +207,9 @@ class CommandLine {
   void add_query() {
     CLI::App& app = add(app_, "query", query, "Run SQL over the lake",
                         "tidegate query \"SELECT status, count(*) FROM shop.orders GROUP BY status\"");
-    app.add_option("SQL", arguments_.sql, "DuckDB's SQL; a table is pipeline.table")->required()->type_name("");
+    app.add_option("SQL", arguments_.sql, "DuckDB's SQL; a table is pipeline.table, or a model's name")
+        ->required()
+        ->type_name("");
     app.add_option_function<std::string>(
            "--as-of", [this](const std::string& time) { arguments_.as_of = time; },
            "Read tables as they were at this time, or this long ago")

@@ -20,8 +20,24 @@ std::string coloured(Outcome outcome, std::string_view text) {
 
 std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
 
+std::string result_of_model(const TableRecord& table) {
+  const std::string rows = counted(table.rows_read, "row") + (table.whole && !table.changed ? " (unchanged)" : "");
+  if (table.partitions.is_null()) return rows;
+  const int64_t succeeded = table.partitions.value("succeeded", 0);
+  const int64_t dropped = table.partitions.value("dropped", 0);
+  if (succeeded == 0 && dropped == 0 && !table.changed) return "up to date";
+  return fmt::format("{} refreshed, {}{}", thousands(succeeded), dropped > 0 ? thousands(dropped) + " dropped, " : "",
+                     rows);
+}
+
+bool is_model(const RunRecord& run) { return !run.tables.empty() && run.tables[0].method == model_method; }
+bool is_model(const PipelineStatus& status) { return status.is_model; }
+bool is_model(const Maintenance& maintenance) { return maintenance.is_model; }
+std::string_view kind_of(const auto& item) { return is_model(item) ? "Model" : "Pipeline"; }
+
 std::string result_of(const TableRecord& table) {
   if (table.error) return table.outcome() == Outcome::failure ? "failed" : "interrupted";
+  if (table.method == model_method) return result_of_model(table);
   const bool is_full = table.method == "full";
   Names details;
   if (is_full && !table.changed) details.emplace_back("unchanged");
@@ -62,6 +78,14 @@ Json json_list(const std::vector<T>& items) {
   return list;
 }
 
+// Models stand apart, and only if there are some.
+template <typename T>
+std::string json_report(const std::vector<T>& items) {
+  Json report{{"pipelines", Json::array()}};
+  for (const T& item : items) report[is_model(item) ? "models" : "pipelines"].push_back(item.to_json());
+  return pretty_json(report);
+}
+
 // A row for each table of each pipeline, with both names, to which `extend` may add.
 template <typename Extend>
 Json table_rows(const Json& pipelines, const Extend& extend) {
@@ -81,7 +105,7 @@ Json table_rows(const Json& pipelines, const Extend& extend) {
 }  // namespace
 
 std::string run_report(const std::vector<RunRecord>& runs, Format format) {
-  if (format == Format::json) return pretty_json({{"pipelines", json_list(runs)}});
+  if (format == Format::json) return json_report(runs);
   if (format == Format::csv) {
     return csv_table(rows_of(table_rows(json_list(runs), [](Json&) {}),
                              {"pipeline", "table", "method", "status", "bookmark", "rows", "rows_read", "inserted",
@@ -92,12 +116,12 @@ std::string run_report(const std::vector<RunRecord>& runs, Format format) {
     std::vector<Names> rows;
     for (const TableRecord& table : run.tables) {
       std::string plan = "would read " + table.reading;
-      if (table.whole || table.method != "log_based")
+      if ((table.whole || table.method != "log_based") && !is_model(run))
         plan += fmt::format(" (about {})", counted(table.rows_read, "row"));
       rows.push_back(
           {table.name, table.method, or_dash(table.bookmark), run.dry_run && !table.error ? plan : result_of(table)});
     }
-    parts.push_back(fmt::format("Pipeline: {}\n{}{}\n", printable(run.pipeline), align(rows, "  "),
+    parts.push_back(fmt::format("{}: {}\n{}{}\n", kind_of(run), printable(run.pipeline), align(rows, "  "),
                                 run.dry_run ? "Dry run: nothing was written" : totals_of(run)));
   }
   return join(parts, "\n");
@@ -117,7 +141,7 @@ std::string follow_report(const RunRecord& run, Format format, const std::string
 }
 
 std::string status_report(const std::vector<PipelineStatus>& pipelines, Format format, const std::string& timezone) {
-  if (format == Format::json) return pretty_json({{"pipelines", json_list(pipelines)}});
+  if (format == Format::json) return json_report(pipelines);
   if (format == Format::csv) {
     const auto add_result = [](Json& row) {
       for (const char* key : {"status", "rows", "error"}) row[key] = cell(row.at("last_result"), key);
@@ -146,8 +170,8 @@ std::string status_report(const std::vector<PipelineStatus>& pipelines, Format f
       last_run += fmt::format("\nLog: {}, now at {}", printable(log->name), printable(log->end));
       if (log->held_bytes) last_run += fmt::format(", holding {} of WAL", format_bytes(*log->held_bytes));
     }
-    parts.push_back(fmt::format("Pipeline: {}\nLast run: {}\nTables:\n{}{}", printable(status.name), last_run,
-                                align(rows, "  "), notes));
+    parts.push_back(fmt::format("{}: {}\nLast run: {}\nTables:\n{}{}", kind_of(status), printable(status.name),
+                                last_run, align(rows, "  "), notes));
   }
   return join(parts, "\n");
 }
@@ -171,7 +195,7 @@ std::string logs_report(const std::vector<RunRecord>& runs, Format format, const
 }
 
 std::string maintenance_report(const std::vector<Maintenance>& pipelines, Format format) {
-  if (format == Format::json) return pretty_json({{"pipelines", json_list(pipelines)}});
+  if (format == Format::json) return json_report(pipelines);
   if (format == Format::csv) {
     return csv_table(rows_of(table_rows(json_list(pipelines), [](Json&) {}),
                              {"pipeline", "table", "files_compacted", "files_written", "snapshots_expired",
@@ -193,12 +217,27 @@ std::string maintenance_report(const std::vector<Maintenance>& pipelines, Format
       if (error) deeds.emplace_back("failed");
       rows.push_back({name, deeds.empty() ? "nothing to do" : join(deeds, ", ")});
     }
-    std::string text = fmt::format("Pipeline: {}\n{}", printable(pipeline.pipeline), align(rows, "  "));
+    std::string text = fmt::format("{}: {}\n{}", kind_of(pipeline), printable(pipeline.pipeline), align(rows, "  "));
     if (pipeline.records_removed > 0)
       text += fmt::format("Removed {}\n", counted(pipeline.records_removed, "old run record"));
     parts.push_back(std::move(text));
   }
   return join(parts, "\n");
+}
+
+std::string partitions_report(const Json& partitions, Format format, const std::string& timezone) {
+  if (format == Format::json) return pretty_json(partitions);
+  Json flat = partitions;
+  for (Json& partition : flat) {
+    partition["data"] = compact_json(partition["data"]);
+    const auto time = format == Format::table ? parse_timestamp(cell(partition, "executed_at")) : std::nullopt;
+    if (time) partition["executed_at"] = local_time(time->time, timezone);
+  }
+  std::vector<Names> rows =
+      rows_of(flat, {"key", "data", "status", "rows", "executed_at", "duration_seconds", "error"});
+  if (format == Format::csv) return csv_table(std::move(rows));
+  for (Names& row : rows) std::ranges::transform(row, row.begin(), or_dash);
+  return align(rows);
 }
 
 std::string state_report(const Json& state, Format format) {

@@ -16,8 +16,12 @@ std::string follow_report(const RunRecord& run, Format format, const std::string
 std::string status_report(const std::vector<PipelineStatus>& pipelines, Format format, const std::string& timezone);
 std::string logs_report(const std::vector<RunRecord>& runs, Format format, const std::string& timezone);
 
-// `state` is as in state.json.
 std::string maintenance_report(const std::vector<Maintenance>& pipelines, Format format);
+
+// Each is as Partition::to_json gives it.
+std::string partitions_report(const Json& partitions, Format format, const std::string& timezone);
+
+// `state` is as in state.json.
 std::string state_report(const Json& state, Format format);
 
 }  // namespace tidegate::cli

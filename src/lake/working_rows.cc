@@ -23,6 +23,12 @@ Result<uint32_t> WorkingRows::count_files() {
   return static_cast<uint32_t>(stored_->size() + own_.size());
 }
 
+Result<void> WorkingRows::adopt(Staged::Adopted file) {
+  gone_[TG_TRY(count_files())] = std::move(file.gone);
+  own_.push_back({.data = std::move(file.file)});
+  return {};
+}
+
 Result<std::vector<Match>> WorkingRows::find(const arrow::RecordBatch& rows, const KeyIndex& index,
                                              const std::vector<int>& key, bool among_own,
                                              const std::vector<int>& compared) {

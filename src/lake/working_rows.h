@@ -19,6 +19,9 @@ class WorkingRows {
                                   bool among_own, const std::vector<int>& compared = {});
   Result<uint32_t> count_files();
 
+  // Makes a file its own that was written for the same commit.
+  Result<void> adopt(Staged::Adopted file);
+
   // These three only after one of the two above.
   bool is_stored(uint32_t file) const { return file < stored_->size(); }
   RowPlace place_of(const Match* match) const;

@@ -57,6 +57,7 @@ Result<Project> Project::open(const std::string& folder) {
     project.entries_.push_back(
         {path.stem(), path, project.read_pipeline(path, "pipelines/" + path.filename().string())});
   }
+  project.models_ = TG_TRY(read_models({project.folder_, project.timezone_, project.lake_, project.variables_}));
   return project;
 }
 
@@ -106,31 +107,73 @@ Result<void> Project::check_collisions(const Entry& entry) const {
   return {};
 }
 
-Result<std::vector<Pipeline>> Project::select(const std::string& name) const {
+Result<void> Project::check_collisions(const ModelEntry& entry) const {
+  const auto collides = [&](const std::string& other, std::string_view how) {
+    return fail(ErrorKind::config, fmt::format("{} and {} {}", entry.home.file, other, how), "rename one");
+  };
+  for (const ModelEntry& other : models_) {
+    if (&other != &entry && lower(other.name()) == lower(entry.name()))
+      return collides(other.home.file, "have the same name");
+  }
+  for (const Entry& other : entries_) {
+    if (lower(other.name) == lower(entry.name())) return collides(other.path, "have the same name");
+    const auto shares = [&](const PipelineTable& table) {
+      return place_of(*other.pipeline, table) == place_of(entry.home, entry.home.tables[0]);
+    };
+    if (other.pipeline && std::ranges::any_of(other.pipeline->tables, shares))
+      return collides(other.path, "would write to the same folder");
+  }
+  return {};
+}
+
+bool Project::is_named(const ModelEntry& entry, const std::string& name) const {
+  const auto is_that_file = [&](const std::string& file) {
+    std::error_code error;
+    return !file.empty() && fs::equivalent(is_present(name) ? fs::path(name) : fs::path(folder_) / name,
+                                           fs::path(folder_) / file, error);
+  };
+  return entry.name() == name || is_that_file(entry.files.yaml) || is_that_file(entry.files.sql);
+}
+
+std::vector<Pipeline> Project::Selection::homes() const {
+  std::vector<Pipeline> all = pipelines;
+  for (const ModelEntry* entry : models) all.push_back(entry->home);
+  return all;
+}
+
+Result<Project::Selection> Project::select(const std::string& name) const {
+  Selection selection;
   std::vector<Entry> chosen;
   Names names;
   for (const Entry& entry : entries_) {
     if (name.empty() || entry.name == name) chosen.push_back(entry);
     names.push_back(entry.name);
   }
+  for (const ModelEntry& entry : models_) {
+    names.push_back(entry.name());
+    if (!name.empty() && !is_named(entry, name)) continue;
+    TG_TRY(check_collisions(entry));
+    selection.models.push_back(&entry);
+  }
+  if (chosen.empty() && !selection.models.empty()) return selection;
   if (chosen.empty() && is_yaml(name)) {
     const fs::path path = is_present(name) ? fs::path(name) : fs::path(folder_) / name;
     chosen.push_back({path.stem(), path, read_pipeline(path, name)});
   }
-  if (chosen.empty() && entries_.empty()) {
-    return fail(ErrorKind::config, fmt::format("there is no pipeline in {}/pipelines", folder_),
+  if (chosen.empty() && names.empty()) {
+    return fail(ErrorKind::config, fmt::format("there is no pipeline in {}/pipelines, and no model", folder_),
                 "write one as pipelines/NAME.yaml, or name the project's folder with --project");
   }
   if (chosen.empty()) {
-    return fail(ErrorKind::config, "there is no pipeline " + quote(name),
+    return fail(ErrorKind::config,
+                fmt::format("there is no pipeline {}{}", models_.empty() ? "" : "or model ", quote(name)),
                 suggest(name, names, listing("there are", names)));
   }
-  std::vector<Pipeline> pipelines;
   for (const Entry& entry : chosen) {
-    pipelines.push_back(TG_TRY(entry.pipeline));
+    selection.pipelines.push_back(TG_TRY(entry.pipeline));
     TG_TRY(check_collisions(entry));
   }
-  return pipelines;
+  return selection;
 }
 
 }  // namespace tidegate

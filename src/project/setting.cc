@@ -59,11 +59,15 @@ std::unexpected<Error> Setting::wrong(std::string_view problem, std::string hint
   return fail(ErrorKind::config, fmt::format("{}: {}", origin(), problem), std::move(hint));
 }
 
-Result<std::string> Setting::text() const {
+Result<std::string> Setting::written() const {
   if (!node_->IsScalar()) {
     return wrong(printable(key_) + " must be a single value", "put it in quotes if it starts with [ or {, or is null");
   }
-  std::string text = node_->Scalar();
+  return node_->Scalar();
+}
+
+Result<std::string> Setting::text() const {
+  std::string text = TG_TRY(written());
   if (!file_->is_of_pipe || text.contains("${")) text = TG_TRY(within(origin(), file_->variables.expand(text)));
   if (text.contains('\0')) return wrong(printable(key_) + " holds a NUL character", "remove it");
   return text;
@@ -156,14 +160,17 @@ Result<Section> Setting::section(const Names& known) const {
   int merges_left = 100;
   if (!is_empty()) TG_TRY(collect(members, merges_left));
   for (const Setting& member : members) {
-    if (known.empty() || std::ranges::contains(known, member.key_)) continue;
-    // "password:x" without its space is one key, so only the part before the colon is shown.
-    const std::string name = member.key_.substr(0, member.key_.find(':'));
-    return member.wrong("unknown key " + quote(name), name != member.key_
-                                                          ? "put a space after the colon"
-                                                          : suggest(name, known, listing("the keys here are", known)));
+    if (!known.empty()) TG_TRY(member.check_key(known));
   }
   return Section(std::move(members));
+}
+
+Result<void> Setting::check_key(const Names& known) const {
+  if (std::ranges::contains(known, key_)) return {};
+  // "password:x" without its space is one key, so only the part before the colon is shown.
+  const std::string name = key_.substr(0, key_.find(':'));
+  return wrong("unknown key " + quote(name), name != key_ ? "put a space after the colon"
+                                                          : suggest(name, known, listing("the keys here are", known)));
 }
 
 const Setting* Section::find(std::string_view key) const {

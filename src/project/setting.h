@@ -24,6 +24,8 @@ class Setting {
 
   const std::string& key() const { return key_; }
   std::string origin() const;  // "pipelines/shop.yaml:7"
+  const std::string& file() const { return file_->shown; }
+  int line() const { return line_; }
   bool is_section() const;
   bool is_list() const;
   bool is_empty() const;
@@ -31,7 +33,8 @@ class Setting {
   // Then `$$` is two dollar signs, and yes, no, on and off are booleans to `json`.
   Setting as_pipe_reads_it() const;
 
-  Result<std::string> text() const;  // With variables filled in.
+  Result<std::string> text() const;     // With variables filled in.
+  Result<std::string> written() const;  // And without.
   Result<bool> flag() const;
   Result<Names> names() const;  // One name, or a list of them.
   Result<std::vector<Setting>> items() const;
@@ -44,6 +47,8 @@ class Setting {
 
   // Fails for a key that is given twice or, unless `known` is empty, is not among them. Follows `<<` merges.
   Result<Section> section(const Names& known = {}) const;
+
+  Result<void> check_key(const Names& known) const;
 
   std::unexpected<Error> wrong(std::string_view problem, std::string hint) const;
 

@@ -21,9 +21,9 @@ class Variables {
   // Fills in ${VAR} and ${VAR:-default}, and turns $$ into $. What is filled in is not looked at again.
   Result<std::string> expand(std::string_view text) const;
 
- private:
   std::optional<std::string> find(const std::string& name) const;
 
+ private:
   std::map<std::string, std::string> from_file_;
   bool expands_ = true;
 };

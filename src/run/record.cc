@@ -43,6 +43,7 @@ TableRecord table_from_json(const Json& json) {
           .changed = json.at("changed").get<bool>(),
           .bookmark = json.at("bookmark").get<std::string>(),
           .upkeep = json.at("upkeep"),
+          .partitions = json.value("partitions", Json()),
           .warnings = json.at("warnings").get<Names>(),
           .error = error_in(json)};
 }
@@ -69,24 +70,26 @@ Outcome TableRecord::outcome() const { return outcome_of(error); }
 int64_t TableRecord::rows() const { return method == "full" ? rows_read : inserted + updated; }
 
 Json TableRecord::to_json() const {
-  return {{"name", name},
-          {"method", method},
-          {"status", name_of(outcome())},
-          {"reading", reading},
-          {"whole", whole},
-          {"duration_seconds", seconds(duration)},
-          {"rows", rows()},
-          {"rows_read", rows_read},
-          {"bytes_read", bytes_read},
-          {"inserted", inserted},
-          {"updated", updated},
-          {"deleted", deleted},
-          {"bytes_written", bytes_written},
-          {"changed", changed},
-          {"bookmark", bookmark},
-          {"upkeep", upkeep},
-          {"warnings", warnings},
-          {"error", error_to_json(error)}};
+  Json json{{"name", name},
+            {"method", method},
+            {"status", name_of(outcome())},
+            {"reading", reading},
+            {"whole", whole},
+            {"duration_seconds", seconds(duration)},
+            {"rows", rows()},
+            {"rows_read", rows_read},
+            {"bytes_read", bytes_read},
+            {"inserted", inserted},
+            {"updated", updated},
+            {"deleted", deleted},
+            {"bytes_written", bytes_written},
+            {"changed", changed},
+            {"bookmark", bookmark},
+            {"upkeep", upkeep},
+            {"warnings", warnings},
+            {"error", error_to_json(error)}};
+  if (!partitions.is_null()) json["partitions"] = partitions;
+  return json;
 }
 
 Outcome RunRecord::outcome() const {

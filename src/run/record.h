@@ -18,6 +18,8 @@ std::string_view name_of(Outcome outcome);
 
 Json error_to_json(const std::optional<Error>& error);
 
+inline constexpr const char* model_method = "model";
+
 // What one run did to one table.
 struct TableRecord {
   std::string name;
@@ -34,6 +36,7 @@ struct TableRecord {
   bool changed = false;  // Whether the table has a new snapshot.
   std::string bookmark;  // For people: "id=2,456,789". Empty if there is none.
   Json upkeep;           // What was compacted and removed afterwards. Null if nothing was due.
+  Json partitions;       // Of a model that has some: how many were due, succeeded, failed and were dropped.
   Names warnings;
   std::optional<Error> error;
 

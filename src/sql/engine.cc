@@ -5,24 +5,30 @@
 #include <arrow/record_batch.h>
 
 #include <filesystem>
+#include <mutex>
+#include <set>
 
 #include "base/arrow_result.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "sql/bucket_gateway.h"
 #include "sql/file_gateway.h"
+#include "sql/sql_text.h"
 
 namespace tidegate {
 namespace {
 
+constexpr const char* cause_is_hidden = "the query failed part of the way through its rows";
+
 // DuckDB's own message starts with its class of error, which ADBC passes on in no other way.
 std::unexpected<Error> sql_error(const std::string& message) {
   const auto starts = [&](std::string_view kind) { return message.starts_with(kind); };
-  if (starts("Catalog Error")) return fail(ErrorKind::not_found, message.substr(0, message.find('\n')));
+  if (starts("Catalog Error")) return fail(ErrorKind::not_found, message);
   if (starts("Parser Error") || starts("Binder Error")) {
     return fail(ErrorKind::config, message, "the SQL is DuckDB's; `DESCRIBE pipeline.table` lists a table's columns");
   }
   if (starts("INTERRUPT Error")) {  // One thread's failure interrupts the others, and theirs may be the one reported.
-    return fail("the query failed part of the way through its rows", "put EXPLAIN ANALYZE before it to see why");
+    return fail(cause_is_hidden, "put EXPLAIN ANALYZE before it to see why");
   }
   if (starts("IO Error"))
     return fail(message, "if a file of the lake is missing or damaged, load its table again with `run --full`");
@@ -53,22 +59,54 @@ struct Handle {
   Object object{};
 };
 
+// What the connections share.
+struct Database {
+  std::mutex starting;  // Each gateway is started when it is first needed.
+  bool has_httpfs = false;
+  std::mutex mutex;
+  std::unique_ptr<FileGateway> files;
+  std::unique_ptr<BucketGateway> buckets;
+  std::set<AdbcConnection*> connections;
+  Handle<AdbcDatabase, AdbcDatabaseRelease> handle;
+};
+
 }  // namespace
 
 struct SqlSession {
+  explicit SqlSession(std::shared_ptr<Database> shared) : database(std::move(shared)) {}
+  SqlSession(const SqlSession&) = delete;
+  SqlSession& operator=(const SqlSession&) = delete;
+  ~SqlSession() {
+    const std::scoped_lock lock(database->mutex);
+    database->connections.erase(&connection.object);
+  }
+
+  Result<void> open() {
+    const std::scoped_lock lock(database->mutex);
+    TG_TRY(call(AdbcConnectionNew, &connection.object));
+    TG_TRY(call(AdbcConnectionInit, &connection.object, &database->handle.object));
+    database->connections.insert(&connection.object);
+    return {};
+  }
+
   // A failure that began in a store is reported in the store's words.
   template <typename T>
   Result<T> explained(Result<T> result) const {
-    if (result || !gateway) return result;
-    if (auto failure = gateway->take_failure()) return std::unexpected(*std::move(failure));
-    result.error().message = gateway->with_uris(result.error().message);
+    if (result) return result;
+    const std::scoped_lock lock(database->mutex);
+    if (const auto& files = database->files) {
+      if (auto failure = files->take_failure()) return std::unexpected(*std::move(failure));
+      result.error().message = files->with_uris(result.error().message);
+    }
+    if (database->buckets) result.error() = database->buckets->explain(result.error());
     return result;
   }
 
-  std::unique_ptr<FileGateway> gateway;  // Started for the first file that is not local.
-  Handle<AdbcDatabase, AdbcDatabaseRelease> database;
+  std::shared_ptr<Database> database;
   Handle<AdbcConnection, AdbcConnectionRelease> connection;
 };
+
+bool hides_its_cause(const Error& error) { return error.message == cause_is_hidden; }
 
 Schema SqlRows::schema() const { return reader_->schema(); }
 
@@ -82,9 +120,8 @@ Result<Batch> SqlRows::next() {
 
 Result<SqlEngine> SqlEngine::open(const std::string& timezone) {
   SqlEngine engine;
-  engine.session_ = std::make_shared<SqlSession>();
-  AdbcDatabase* database = &engine.session_->database.object;
-  AdbcConnection* connection = &engine.session_->connection.object;
+  engine.session_ = std::make_shared<SqlSession>(std::make_shared<Database>());
+  AdbcDatabase* database = &engine.session_->database->handle.object;
   // DuckDB makes this folder only if it has to spill, and removes it afterwards.
   const std::string spill = std::filesystem::temp_directory_path() / ("tidegate-" + random_uuid());
   const auto start = [&]() -> Result<void> {
@@ -99,15 +136,27 @@ Result<SqlEngine> SqlEngine::open(const std::string& timezone) {
       TG_TRY(call(AdbcDatabaseSetOption, database, key, value));
     }
     TG_TRY(call(AdbcDatabaseInit, database));
-    TG_TRY(call(AdbcConnectionNew, connection));
-    TG_TRY(call(AdbcConnectionInit, connection, database));
-    return engine.execute("SET TimeZone = " + enclose(timezone, '\''));
+    TG_TRY(engine.session_->open());
+    return engine.execute("SET GLOBAL TimeZone = " + enclose(timezone, '\''));
   };
   if (const Result<void> started = start(); !started) {
     return fail("cannot start DuckDB: " + started.error().message,
                 "check that libduckdb.so is where tidegate was built to find it");
   }
   return engine;
+}
+
+Result<SqlEngine> SqlEngine::connect() const {
+  SqlEngine engine;
+  engine.session_ = std::make_shared<SqlSession>(session_->database);
+  TG_TRY(engine.session_->open());
+  return engine;
+}
+
+void SqlEngine::cancel_all() const {
+  const std::scoped_lock lock(session_->database->mutex);
+  for (AdbcConnection* connection : session_->database->connections)
+    std::ignore = call(AdbcConnectionCancel, connection);
 }
 
 Result<void> SqlEngine::execute(const std::string& sql) {
@@ -131,25 +180,43 @@ Result<SqlRows> SqlEngine::query(const std::string& sql) {
   return rows;
 }
 
+Result<void> SqlEngine::load_httpfs() const {
+  if (session_->database->has_httpfs) return {};
+  SqlEngine own = TG_TRY(connect());
+  // The stores do the retrying, and may take their time.
+  for (const char* sql :
+       {"LOAD httpfs", "SET GLOBAL http_retries = 0", "SET GLOBAL http_timeout = 900", "SET GLOBAL http_proxy = ''"}) {
+    if (const Result<void> set = own.execute(sql); !set)
+      return fail("DuckDB cannot read buckets: " + set.error().message, "install its httpfs extension beside it");
+  }
+  session_->database->has_httpfs = true;
+  return {};
+}
+
+Result<void> SqlEngine::serve_buckets() const {
+  Database& database = *session_->database;
+  const std::scoped_lock starting(database.starting);
+  if (database.buckets) return {};
+  TG_TRY(load_httpfs());
+  std::unique_ptr<BucketGateway> gateway = TG_TRY(BucketGateway::start());
+  for (SqlEngine own = TG_TRY(connect()); const std::string& sql : gateway->setup()) TG_TRY(own.execute(sql));
+  const std::scoped_lock lock(database.mutex);
+  database.buckets = std::move(gateway);
+  return {};
+}
+
 Result<std::string> SqlEngine::file_literal(const std::shared_ptr<Store>& store, const std::string& path,
                                             int64_t bytes) {
-  if (const std::optional<std::string> local = store->local_path(path)) {
-    std::string pattern;  // DuckDB takes every path for a glob.
-    for (const char c : *local)
-      pattern += c == '*' || c == '?' || c == '[' ? std::string{'[', c, ']'} : std::string(1, c);
-    return enclose(pattern, '\'');
+  if (const std::optional<std::string> local = store->local_path(path)) return enclose(escape_glob(*local), '\'');
+  Database& database = *session_->database;
+  const std::scoped_lock starting(database.starting);
+  if (!database.files) {
+    TG_TRY(load_httpfs());
+    TG_TRY(execute("SET parquet_metadata_cache = true"));
+    const std::scoped_lock lock(database.mutex);
+    database.files = TG_TRY(FileGateway::start());
   }
-  if (!session_->gateway) {
-    // The stores do the retrying, and may take their time.
-    for (const char* sql : {"LOAD httpfs", "SET http_retries = 0", "SET http_timeout = 900", "SET http_proxy = ''",
-                            "SET parquet_metadata_cache = true"}) {
-      if (const Result<void> set = execute(sql); !set) {
-        return fail("DuckDB cannot read buckets: " + set.error().message, "install its httpfs extension beside it");
-      }
-    }
-    session_->gateway = TG_TRY(FileGateway::start());
-  }
-  return enclose(session_->gateway->serve(store, path, bytes), '\'');
+  return enclose(database.files->serve(store, path, bytes), '\'');
 }
 
 }  // namespace tidegate

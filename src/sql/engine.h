@@ -30,13 +30,21 @@ class SqlRows {
   std::shared_ptr<arrow::RecordBatchReader> reader_;  // Declared last, so that it goes first.
 };
 
-// An in-memory DuckDB, loaded only when one is opened. It never downloads an extension. For one thread at a time.
+// A connection to an in-memory DuckDB, which is loaded only when one is opened. It never downloads an extension. For
+// one thread at a time.
 //
 // SQL that names something unknown fails with ErrorKind::not_found, and other SQL that cannot be run with
-// ErrorKind::config.
+// ErrorKind::config. The message is DuckDB's, which may end in "LINE n:" and that line.
 class SqlEngine {
  public:
   static Result<SqlEngine> open(const std::string& timezone);
+
+  // Any thread may call these three. Another connection to the same database.
+  Result<SqlEngine> connect() const;
+  // From now on, SQL may name the files of buckets: see BucketGateway.
+  Result<void> serve_buckets() const;
+  // Ends the queries that any connection has under way.
+  void cancel_all() const;
 
   Result<void> execute(const std::string& sql);
   Result<SqlRows> query(const std::string& sql);
@@ -45,7 +53,12 @@ class SqlEngine {
   Result<std::string> file_literal(const std::shared_ptr<Store>& store, const std::string& path, int64_t bytes);
 
  private:
+  Result<void> load_httpfs() const;
+
   std::shared_ptr<SqlSession> session_;
 };
+
+// Whether DuckDB has reported that a query was ended, in place of why: one thread's failure interrupts the others.
+bool hides_its_cause(const Error& error);
 
 }  // namespace tidegate

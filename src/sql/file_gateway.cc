@@ -1,46 +1,26 @@
 #include "sql/file_gateway.h"
 
-#define CPPHTTPLIB_SEND_FLAGS MSG_NOSIGNAL
-
 #include <fmt/format.h>
-#include <httplib.h>
 
-#include <csignal>
 #include <deque>
 #include <mutex>
-#include <thread>
 
-#include "base/parallel.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "sql/loopback_server.h"
 
 namespace tidegate {
 namespace {
 
-constexpr size_t most_bytes_at_once = size_t{32} << 20;
-
 class Gateway final : public FileGateway {
  public:
-  Gateway() = default;
-  Gateway(const Gateway&) = delete;
-  Gateway& operator=(const Gateway&) = delete;
-  ~Gateway() override { server_.stop(); }
-
   Result<void> listen() {
     const std::string secret = to_hex(random_bytes(16));
-    server_.new_task_queue = [] { return new httplib::ThreadPool(4 * usable_cores() + 8); };
-    server_.set_tcp_nodelay(true);
-    server_.set_keep_alive_max_count(1);  // An idle connection would tie up a thread.
-    server_.Get("/" + secret + "/:number/file.parquet",
-                [this](const httplib::Request& request, httplib::Response& response) {
-                  answer(parse_integer(request.path_params.at("number")).value_or(-1), response);
-                });
-    const int port = server_.bind_to_any_port("127.0.0.1");
-    if (port < 0)
-      return fail("cannot listen on 127.0.0.1 to pass the bucket's files to DuckDB", "check that loopback is up");
-    base_url_ = fmt::format("http://127.0.0.1:{}/{}/", port, secret);
-    thread_ = std::jthread([this] { server_.listen_after_bind(); });
-    server_.wait_until_ready();
+    server_.routes().Get("/" + secret + "/:number/file.parquet",
+                         [this](const httplib::Request& request, httplib::Response& response) {
+                           answer(parse_integer(request.path_params.at("number")).value_or(-1), response);
+                         });
+    base_url_ = fmt::format("http://{}/{}/", TG_TRY(server_.listen()), secret);
     return {};
   }
 
@@ -102,17 +82,13 @@ class Gateway final : public FileGateway {
   std::mutex mutex_;
   std::deque<File> files_;  // Its entries stay where they are.
   std::optional<Error> failure_;
-  httplib::Server server_;
-  std::jthread thread_;  // Declared last, so that it is joined first.
+  LoopbackServer server_;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<FileGateway>> FileGateway::start() {
-  // httplib would have the whole process ignore SIGPIPE, and `query | head` would then end in an error.
-  const auto on_broken_pipe = std::signal(SIGPIPE, SIG_IGN);
   auto gateway = std::make_unique<Gateway>();
-  std::signal(SIGPIPE, on_broken_pipe);
   TG_TRY(gateway->listen());
   return gateway;
 }

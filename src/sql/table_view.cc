@@ -24,7 +24,11 @@ std::string sql_type(const arrow::DataType& type) {
 // Columns are called c<field id> here, so that none can clash with DuckDB's own or differ from another only in case.
 std::string alias(const arrow::Field& field) { return fmt::format("c{}", iceberg::field_id(field)); }
 
-Result<std::string> live_rows(SqlEngine& engine, const Table& table) {
+using Files = std::vector<StoredFile>;
+
+// The rows of `files` that are not deleted. Or, given the same files as they are in another snapshot, those that are
+// deleted in just one of the two.
+Result<std::string> rows_of(SqlEngine& engine, const Table& table, const Files& files, const Files& others = {}) {
   const iceberg::TableFolder& folder = table.folder();
   Names staged;
   if (table.layout().plain && !table.version().hint_is_current) {
@@ -35,18 +39,24 @@ Result<std::string> live_rows(SqlEngine& engine, const Table& table) {
     return engine.file_literal(folder.shared_store(), TG_TRY((is_staged ? folder.staged() : folder).path_of(file.uri)),
                                file.bytes);
   };
-  Names paths;
-  Names numbered;  // (index, URI) of the data files that have deletes.
-  std::set<std::string> delete_uris;
-  Names delete_paths;
-  for (const StoredFile& file : TG_TRY(stored_files(TG_TRY(table.manifests())))) {
-    if (!file.deletes.empty()) numbered.push_back(fmt::format("({}, {})", paths.size(), enclose(file.data.uri, '\'')));
-    paths.push_back(TG_TRY(literal(file.data)));
-    for (const iceberg::DataFile& deletes : file.deletes) {
-      if (delete_uris.insert(deletes.uri).second) delete_paths.push_back(TG_TRY(literal(deletes)));
+  const auto deleted_in = [&](const Files& some) -> Result<std::string> {
+    Names numbered;  // (index, URI) of the data files that have deletes.
+    std::set<std::string> uris;
+    Names paths;
+    for (size_t i = 0; i < some.size(); ++i) {
+      if (!some[i].deletes.empty()) numbered.push_back(fmt::format("({}, {})", i, enclose(some[i].data.uri, '\'')));
+      for (const iceberg::DataFile& deletes : some[i].deletes) {
+        if (uris.insert(deletes.uri).second) paths.push_back(TG_TRY(literal(deletes)));
+      }
     }
-  }
-
+    if (paths.empty()) return "SELECT 0::BIGINT AS place WHERE false";
+    return fmt::format(
+        "SELECT (number::BIGINT << 32) + pos AS place FROM read_parquet([{}], hive_partitioning = false)"
+        " JOIN (VALUES {}) AS files(number, uri) ON file_path = uri",
+        join(paths, ", "), join(numbered, ", "));
+  };
+  Names paths;
+  for (const StoredFile& file : files) paths.push_back(TG_TRY(literal(file.data)));
   Names columns;
   Names by_id;
   for (const auto& field : table.metadata().schema()->fields()) {
@@ -60,13 +70,30 @@ Result<std::string> live_rows(SqlEngine& engine, const Table& table) {
   std::string sql =
       fmt::format("SELECT {} FROM read_parquet([{}], hive_partitioning = false, schema = MAP {{{}}}) AS data",
                   join(columns, ", "), join(paths, ", "), join(by_id, ", "));
-  if (delete_paths.empty()) return sql;
+  constexpr const char* place = "(data.file_index::BIGINT << 32) + data.file_row_number";
+  if (!others.empty()) {
+    return fmt::format("{0} WHERE {1} IN (({2} EXCEPT {3}) UNION ALL ({3} EXCEPT {2}))", sql, place,
+                       TG_TRY(deleted_in(files)), TG_TRY(deleted_in(others)));
+  }
+  if (std::ranges::all_of(files, [](const StoredFile& file) { return file.deletes.empty(); })) return sql;
   // Not an ANTI JOIN, whose sides DuckDB may swap by its guess at their sizes, and then hold the whole table in memory.
-  return sql + fmt::format(
-                   " WHERE (data.file_index::BIGINT << 32) + data.file_row_number NOT IN ("
-                   "SELECT (number::BIGINT << 32) + pos FROM read_parquet([{}], hive_partitioning = false)"
-                   " JOIN (VALUES {}) AS files(number, uri) ON file_path = uri)",
-                   join(delete_paths, ", "), join(numbered, ", "));
+  return fmt::format("{} WHERE {} NOT IN ({})", sql, place, TG_TRY(deleted_in(files)));
+}
+
+std::string own_names(const arrow::Schema& schema) {
+  Names columns;
+  for (const auto& field : schema.fields()) columns.push_back(alias(*field) + " AS " + enclose(field->name(), '"'));
+  return join(columns, ", ");
+}
+
+Result<std::map<std::string, StoredFile>> files_at(const Table& table, int64_t id) {
+  std::map<std::string, StoredFile> files;
+  const iceberg::Snapshot* snapshot = table.metadata().snapshot(id);
+  if (snapshot == nullptr) return files;
+  const iceberg::Manifests manifests = TG_TRY(iceberg::read_manifests(
+      table.folder(), table.metadata(), TG_TRY(iceberg::list_manifests(table.folder(), *snapshot))));
+  for (const StoredFile& file : TG_TRY(stored_files(manifests))) files[file.data.uri] = file;
+  return files;
 }
 
 }  // namespace
@@ -74,11 +101,8 @@ Result<std::string> live_rows(SqlEngine& engine, const Table& table) {
 Result<std::string> select_rows(SqlEngine& engine, const Table& table, bool history) {
   const Layout layout = table.layout();
   const Schema& stored = table.metadata().schema();
-  Names columns;
-  for (const auto& field : (history ? stored : layout.columns)->fields()) {
-    columns.push_back(alias(*field) + " AS " + enclose(field->name(), '"'));
-  }
-  std::string rows = TG_TRY(live_rows(engine, table));
+  const std::string columns = own_names(*(history ? stored : layout.columns));
+  std::string rows = TG_TRY(rows_of(engine, table, TG_TRY(stored_files(TG_TRY(table.manifests())))));
   if (!history && layout.keeps_versions()) {
     Names needed = layout.key;
     needed.insert(needed.end(), {seq_column, op_column});
@@ -96,10 +120,35 @@ Result<std::string> select_rows(SqlEngine& engine, const Table& table, bool hist
   const auto op = stored->GetFieldByName(op_column);
   if (!history && layout.mode == WriteMode::append && layout.key.empty() && op && table.state() &&
       table.state()->seq_lead > 0) {
-    const std::string select = fmt::format("SELECT {} FROM ({}) WHERE {}", join(columns, ", "), rows, alias(*op));
+    const std::string select = fmt::format("SELECT {} FROM ({}) WHERE {}", columns, rows, alias(*op));
     return fmt::format("{0} <> 'delete' EXCEPT ALL {0} = 'delete'", select);
   }
-  return fmt::format("SELECT {} FROM ({})", join(columns, ", "), rows);
+  return fmt::format("SELECT {} FROM ({})", columns, rows);
+}
+
+Result<RowChanges> select_changes(SqlEngine& engine, const Table& table, int64_t from, int64_t to) {
+  std::map<std::string, StoredFile> before = TG_TRY(files_at(table, from));
+  Files added;
+  Files thinned;
+  Files unthinned;
+  for (const auto& [uri, file] : TG_TRY(files_at(table, to))) {
+    const auto old = before.extract(uri);
+    if (!old) {
+      added.push_back(file);
+    } else if (!std::ranges::is_permutation(file.deletes, old.mapped().deletes, {}, &iceberg::DataFile::uri,
+                                            &iceberg::DataFile::uri)) {
+      thinned.push_back(file);
+      unthinned.push_back(old.mapped());
+    }
+  }
+  Files removed;
+  for (const auto& [uri, file] : before) removed.push_back(file);
+  const auto select = [&](const Files& files, const Files& others) -> Result<std::string> {
+    if (files.empty()) return "";
+    return fmt::format("SELECT {} FROM ({})", own_names(*table.metadata().schema()),
+                       TG_TRY(rows_of(engine, table, files, others)));
+  };
+  return RowChanges{TG_TRY(select(added, {})), TG_TRY(select(removed, {})), TG_TRY(select(thinned, unthinned))};
 }
 
 }  // namespace tidegate

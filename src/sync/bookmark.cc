@@ -7,7 +7,8 @@
 namespace tidegate {
 namespace {
 
-// Version 2 added `log_based`, and version 3 files and taps. Each bookmark is written in the lowest that can hold it.
+// Version 2 added `log_based`, and version 3 files, taps and models. Each bookmark is written in the lowest that can
+// hold it.
 constexpr int bookmark_version = 3;
 
 using Words = std::map<std::string, std::string>;
@@ -23,6 +24,8 @@ std::string shell_word(const std::string& text) {
 }  // namespace
 
 std::string reload_hint(const Pipeline& pipeline, const PipelineTable& table) {
+  if (pipeline.reader == Reader::model)
+    return fmt::format("rebuild it with `tidegate run {} --full`", shell_word(pipeline.name));
   return fmt::format("load it again with `tidegate run {} --full --table {}`", shell_word(pipeline.name),
                      shell_word(table.name));
 }
@@ -42,9 +45,10 @@ Result<std::optional<Bookmark>> Bookmark::of(const Table& table) {
   const auto read = [&]() -> Result<std::optional<Bookmark>> {
     TG_TRY(check_version(json, bookmark_version));
     const std::string reader = json.value("reader", "");
-    return Bookmark{.reader = reader == "files" ? Reader::files
-                              : reader == "tap" ? Reader::tap
-                                                : Reader::database,
+    return Bookmark{.reader = reader == "files"   ? Reader::files
+                              : reader == "tap"   ? Reader::tap
+                              : reader == "model" ? Reader::model
+                                                  : Reader::database,
                     .source_table = json.at("source_table").get<std::string>(),
                     .method = json.at("method") == "full"        ? Method::full
                               : json.at("method") == "log_based" ? Method::log_based

@@ -27,7 +27,7 @@ Result<Maintenance> maintain_pipeline(const Pipeline& pipeline, const Names& tab
   const Target target = TG_TRY(Target::open(pipeline));
   const auto chosen = TG_TRY(choose_tables(pipeline, TG_TRY(target.known_tables()), tables));
   TG_TRY(target.check_bucket());
-  Maintenance maintenance{.pipeline = pipeline.name};
+  Maintenance maintenance{.pipeline = pipeline.name, .is_model = pipeline.reader == Reader::model};
   for (const PipelineTable& spec : chosen) {
     TG_TRY(check_interrupt());
     Maintenance::OfTable& table = maintenance.tables.emplace_back(spec.name);

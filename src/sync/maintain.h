@@ -13,6 +13,7 @@ struct Maintenance {
   };
 
   std::string pipeline;
+  bool is_model = false;
   std::vector<OfTable> tables;
   int64_t records_removed = 0;
 

@@ -15,7 +15,8 @@ struct Candidate {
   Target target;
   std::string name;
 
-  std::string title() const { return target.pipeline().name + "." + name; }
+  bool is_model() const { return target.pipeline().reader == Reader::model; }
+  std::string title() const { return is_model() ? name : target.pipeline().name + "." + name; }
 };
 
 // Errs towards yes. It only spares a query the opening of tables that it cannot mean.
@@ -52,12 +53,12 @@ Result<void> create_views(SqlEngine& engine, const Candidate& candidate, bool is
   if (!published && published.error().kind != ErrorKind::denied) return published;
   if (options.as_of) table = TG_TRY(table.as_of(*options.as_of));
   warn_of_twins(candidate, *table.metadata().schema(), warnings);
-  const std::string schema = "memory." + enclose(pipeline, '"');
+  const std::string schema = "memory." + enclose(candidate.is_model() ? "main" : pipeline, '"');
   const std::string name = enclose(candidate.name, '"');
   TG_TRY(engine.execute("CREATE SCHEMA IF NOT EXISTS " + schema));
   TG_TRY(engine.execute(
       fmt::format("CREATE VIEW {}.{} AS {}", schema, name, TG_TRY(select_rows(engine, table, options.history)))));
-  if (!is_unique) return {};
+  if (!is_unique || candidate.is_model()) return {};
   return engine.execute(fmt::format("CREATE VIEW IF NOT EXISTS memory.main.{1} AS FROM {0}.{1}", schema, name));
 }
 
@@ -81,6 +82,8 @@ Result<QueryResult> query_project(const Project& project, const std::string& sql
     for (const PipelineTable& table : tables.value_or(std::vector<PipelineTable>()))
       all.push_back({target, table.name});
   }
+  for (const ModelEntry& entry : project.models()) all.push_back({TG_TRY(Target::open(entry.home)), entry.name()});
+
   const std::string lower_sql = lower(sql);
   const bool lists_tables = std::ranges::any_of(Names{"show", "information_schema", "duckdb_views", "duckdb_columns"},
                                                 [&](const std::string& word) { return may_name(lower_sql, word); });
@@ -94,7 +97,7 @@ Result<QueryResult> query_project(const Project& project, const std::string& sql
     if (!lists_tables && !may_name(lower_sql, candidate.name)) continue;
     const bool is_unique =
         std::ranges::count(all, lower(candidate.name), [](const auto& c) { return lower(c.name); }) == 1;
-    if (!is_unique) ambiguous.push_back(candidate.title());
+    if (!is_unique && !candidate.is_model()) ambiguous.push_back(candidate.title());
     const auto made =
         within(printable(candidate.title()), create_views(engine, candidate, is_unique, options, warnings));
     if (!made) unavailable.push_back(made.error());
@@ -109,6 +112,8 @@ Result<QueryResult> query_project(const Project& project, const std::string& sql
   if (error.kind == ErrorKind::not_found && !unavailable.empty()) return std::unexpected(unavailable[0]);
   if (error.kind == ErrorKind::not_found) {
     error.kind = ErrorKind::config;
+    error.message.resize(
+        std::min(error.message.find('\n'), error.message.size()));  // Its guess is among its own tables.
     error.hint = !warnings.empty()    ? warnings[0]
                  : !ambiguous.empty() ? listing("name the pipeline too:", ambiguous)
                                       : listing("the tables are", titles);

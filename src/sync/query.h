@@ -15,8 +15,8 @@ struct QueryResult {
   Names warnings;
 };
 
-// Runs `sql` with the project's tables as `pipeline.table`, and as `table` where only one pipeline has that name.
-// Reads no source.
+// Runs `sql` with the project's tables as `pipeline.table`, and as `table` where only one pipeline, and no model, has
+// that name. Reads no source.
 Result<QueryResult> query_project(const Project& project, const std::string& sql, const QueryOptions& options);
 
 }  // namespace tidegate

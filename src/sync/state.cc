@@ -57,7 +57,7 @@ Result<void> set_one(const Target& target, const PipelineTable& spec, const std:
 }  // namespace
 
 Result<Json> state_entry(const Bookmark& bookmark) {
-  Json entry = {{"replication_method", name_of(bookmark.method)}};
+  Json entry = {{"replication_method", bookmark.reader == Reader::model ? model_method : name_of(bookmark.method)}};
   if (bookmark.reset) entry["reset"] = true;
   if (bookmark.reader != Reader::database && !bookmark.reset) entry.update(bookmark.position.at("entry"));
   if (const auto in_log = bookmark.log_position()) entry["log_position"] = *in_log;
@@ -117,7 +117,7 @@ Result<void> set_state(const Target& target, const std::string& table, const std
   if (const Reader reader = target.pipeline().reader; reader != Reader::database) {
     return fail(ErrorKind::config, "only a table of a built-in database reader has a cursor to set",
                 reader == Reader::tap ? "give a tap its state with `tidegate state import`"
-                                      : "`tidegate state reset` has every file read again");
+                                      : "`tidegate state reset` has everything read again");
   }
   const auto chosen = TG_TRY(choose_tables(target.pipeline(), TG_TRY(target.known_tables()), {table}));
   if (chosen.size() > 1)

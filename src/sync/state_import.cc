@@ -131,6 +131,8 @@ Result<Names> import_for_database(const Target& target, const std::string& state
 
 Result<Names> import_state(const Target& target, const std::string& state) {
   const Pipeline& pipeline = target.pipeline();
+  if (pipeline.reader == Reader::model)
+    return fail(ErrorKind::config, "a model has no Singer state", "name a pipeline");
   if (pipeline.reader == Reader::files) {
     return fail(ErrorKind::config,
                 fmt::format("pipeline {} reads files, which have no Singer state", printable(pipeline.name)),

@@ -89,16 +89,18 @@ Result<void> read_runs(const Target& target, Micros fresh_since, PipelineStatus&
 
 Result<PipelineStatus> read_status(const Pipeline& pipeline, std::optional<Micros> max_age) {
   const Target target = TG_TRY(Target::open(pipeline));
-  PipelineStatus status{.name = pipeline.name};
+  PipelineStatus status{.name = pipeline.name, .is_model = pipeline.reader == Reader::model};
+  const auto title_of = [&](const std::string& table) { return status.is_model ? table : pipeline.name + "." + table; };
   const auto problem = [&](const std::string& what, const Error& error) {
     const Error named{.message = printable(what) + ": " + error.message, .hint = error.hint};
     if (!std::ranges::contains(status.problems, named.message, &Error::message)) status.problems.push_back(named);
   };
   const std::vector<PipelineTable> specs = TG_TRY(target.known_tables());
   for (const PipelineTable& spec : specs) {
-    status.tables.push_back({.name = spec.name, .method = std::string(name_of(spec.source.method))});
+    status.tables.push_back(
+        {.name = spec.name, .method = std::string(status.is_model ? model_method : name_of(spec.source.method))});
     const Result<void> read = read_bookmark(target, spec, status.tables.back());
-    if (!read) problem(pipeline.name + "." + spec.name, read.error());
+    if (!read) problem(title_of(spec.name), read.error());
   }
   if (const Result<void> asked = read_log(target, specs, problem, status); !asked) {
     status.warnings.push_back(
@@ -113,7 +115,7 @@ Result<PipelineStatus> read_status(const Pipeline& pipeline, std::optional<Micro
   if (max_age && status.tables.empty())
     problem(pipeline.name, {.message = "it has loaded nothing", .hint = stale_hint});
   for (const TableStatus& table : status.tables) {
-    const std::string title = pipeline.name + "." + table.name;
+    const std::string title = title_of(table.name);
     if (table.last && table.last->error) problem(title, *table.last->error);
     if (!max_age || (table.succeeded_at && time - *table.succeeded_at <= *max_age)) continue;
     const std::string since = table.succeeded_at

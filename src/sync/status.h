@@ -24,6 +24,7 @@ struct TableStatus {
 
 struct PipelineStatus {
   std::string name;
+  bool is_model = false;
   std::optional<RunRecord> last_run;
   std::optional<LogHealth> log;
   std::vector<TableStatus> tables;

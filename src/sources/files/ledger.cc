@@ -1,50 +1,28 @@
 #include "sources/files/ledger.h"
 
-#include <arrow/util/compression.h>
 #include <fmt/format.h>
 #include <xxhash.h>
 
-#include "base/arrow_result.h"
+#include "base/packed.h"
 #include "base/text.h"
 
 namespace tidegate {
 namespace {
 
-// A line with this and the size, and then one zstd frame: a path, a version and a digest for each file, each of
-// them ended by a zero byte.
+// Packed: a path, a version and a digest for each file, each of them ended by a zero byte.
 constexpr std::string_view ledger_mark = "tidegate-ledger";
 constexpr int ledger_version = 1;
-constexpr int64_t most_ledger_bytes = int64_t{16} << 30;
-
-const uint8_t* bytes_of(std::string_view text) { return reinterpret_cast<const uint8_t*>(text.data()); }
 
 }  // namespace
 
 Result<std::string> Ledger::encode() const {
   std::string plain;
   for (const auto& [path, entry] : files) plain += path + '\0' + entry.version + '\0' + entry.content + '\0';
-  const auto codec = TG_TRY(checked(arrow::util::Codec::Create(arrow::Compression::ZSTD)));
-  std::string packed(codec->MaxCompressedLen(std::ssize(plain), bytes_of(plain)), '\0');
-  packed.resize(TG_TRY(checked(codec->Compress(std::ssize(plain), bytes_of(plain), std::ssize(packed),
-                                               reinterpret_cast<uint8_t*>(packed.data())))));
-  return fmt::format("{} {} {} {}\n", ledger_mark, ledger_version, plain.size(), digest(plain)) + packed;
+  return pack(ledger_mark, ledger_version, plain);
 }
 
 Result<Ledger> Ledger::decode(std::string_view bytes) {
-  const auto damaged = [] { return fail(ErrorKind::damaged, "it is damaged"); };
-  const size_t end = bytes.find('\n');
-  const std::vector<std::string_view> words = split(bytes.substr(0, end), ' ');
-  if (end == std::string_view::npos || words.size() < 2 || words[0] != ledger_mark) return damaged();
-  TG_TRY(check_version({{"version", parse_integer(words[1]).value_or(0)}}, ledger_version));
-  const int64_t size = words.size() == 4 ? parse_integer(words[2]).value_or(-1) : -1;
-  if (size < 0 || size > most_ledger_bytes) return damaged();
-
-  bytes.remove_prefix(end + 1);
-  std::string plain(size, '\0');
-  const auto codec = TG_TRY(checked(arrow::util::Codec::Create(arrow::Compression::ZSTD)));
-  const auto done =
-      codec->Decompress(std::ssize(bytes), bytes_of(bytes), size, reinterpret_cast<uint8_t*>(plain.data()));
-  if (!done.ok() || digest(plain) != words[3]) return damaged();
+  const std::string plain = TG_TRY(unpack(ledger_mark, ledger_version, bytes));
   Ledger ledger;
   const std::vector<std::string_view> parts = split(plain, '\0');
   for (size_t i = 0; i + 3 < parts.size(); i += 3)

@@ -1,0 +1,86 @@
+#include "models/result_rows.h"
+
+#include <arrow/array/array_base.h>
+#include <arrow/record_batch.h>
+#include <arrow/util/byte_size.h>
+#include <fmt/format.h>
+
+#include <set>
+
+#include "sources/values/convert.h"
+
+namespace tidegate {
+namespace {
+
+constexpr int64_t most_held_bytes = int64_t{128} << 20;
+
+Result<arrow::FieldVector> lake_fields(const arrow::Schema& columns) {
+  arrow::FieldVector fields;
+  std::set<std::string> names;
+  for (const auto& field : columns.fields()) {
+    if (!names.insert(lower(field->name())).second)
+      return fail("the SQL gives two columns named " + quote(field->name()),
+                  "rename one with AS, or leave it out with EXCLUDE");
+    fields.push_back(arrow::field(field->name(), Evidence::of(*lake_type(field->type())).type()));
+  }
+  return fields;
+}
+
+}  // namespace
+
+Result<void> ResultRows::add(const Batch& rows) {
+  return add_as(rows, columns_ ? columns_->fields() : TG_TRY(lake_fields(*rows->schema())));
+}
+
+Result<void> ResultRows::add_as(const Batch& rows, const arrow::FieldVector& fields) {
+  std::vector<Destination> destinations;
+  for (int i = 0; i < rows->num_columns(); ++i) {
+    const auto& field = fields[i];
+    destinations.push_back({.name = field ? field->name() : "", .type = field ? field->type() : nullptr});
+  }
+  ReadStats stats;
+  Result<Batch> converted = convert_rows(rows, destinations, TableSpec(), stats);
+  if (!converted)
+    return fail(converted.error().message,
+                "cast the column in the SQL, so that it has one type that holds all its values");
+  for (const auto& [what, count] : stats.losses) losses_[what] += count;
+  const Batch& batch = *converted;
+  columns_ = batch->schema();
+  if (batch->num_rows() == 0) return {};
+  const int64_t bytes = arrow::util::TotalBufferSize(*batch);
+  size_ += batch->num_rows();
+  bytes_ += bytes;
+  entries_.push_back((room_->bytes += bytes) <= most_held_bytes ? Entry{.held = batch}
+                                                                : Entry{.piece = TG_TRY(room_->spill.put(*batch))});
+  return {};
+}
+
+Result<void> ResultRows::convert(const arrow::FieldVector& fields) {
+  ResultRows converted(*room_);
+  converted.losses_ = losses_;
+  TG_TRY(for_each([&](const Batch& rows) -> Result<void> {
+    for (int i = 0; i < rows->num_columns(); ++i) {
+      // "007" would become 7, and a time would be given a zone or lose one.
+      const arrow::Array& values = *rows->column(i);
+      const bool is_doubtful = values.type_id() == arrow::Type::STRING || values.type_id() == arrow::Type::TIMESTAMP ||
+                               (fields[i] && fields[i]->type()->Equals(timestamptz_type()));
+      if (!fields[i] || !is_doubtful || values.type()->Equals(fields[i]->type()) ||
+          values.null_count() == values.length())
+        continue;
+      return fail(fmt::format("column {} is {} here, but {} in the table", quote(fields[i]->name()),
+                              type_name(*values.type()), type_name(*fields[i]->type())),
+                  "cast the column in the SQL, so that it has one type that holds all its values");
+    }
+    return converted.add_as(rows, fields);
+  }));
+  *this = std::move(converted);
+  return {};
+}
+
+Result<void> ResultRows::for_each(const Visit& visit) const {
+  for (const Entry& entry : entries_)
+    TG_TRY(visit(entry.held ? entry.held : TG_TRY(room_->spill.get(entry.piece, columns_))));
+  return {};
+}
+
+}  // namespace tidegate

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "lake/spill.h"
+
+namespace tidegate {
+
+// Where results wait for their commit: the first in memory, and the rest in a temporary file. Threads may share it.
+struct ResultRoom {
+  std::atomic<int64_t> bytes = 0;
+  Spill spill{nullptr};
+};
+
+// One partition's rows, in the lake's types. They are written only once they are whole, so one that fails leaves none.
+class ResultRows {
+ public:
+  using Visit = std::function<Result<void>(const Batch&)>;
+
+  // `room` must outlive it.
+  explicit ResultRows(ResultRoom& room) : room_(&room) {}
+
+  Result<void> add(const Batch& rows);
+
+  const Schema& columns() const { return columns_; }
+  int64_t size() const { return size_; }
+  int64_t bytes() const { return bytes_; }
+  const std::map<std::string, int64_t>& losses() const { return losses_; }
+
+  // Gives its columns the names and types of `fields`, or leaves one out for a null. Fails if a value would change.
+  Result<void> convert(const std::vector<std::shared_ptr<arrow::Field>>& fields);
+
+  Result<void> for_each(const Visit& visit) const;
+
+ private:
+  struct Entry {
+    Batch held;  // Unless it is parked.
+    Spill::Piece piece;
+  };
+
+  Result<void> add_as(const Batch& rows, const std::vector<std::shared_ptr<arrow::Field>>& fields);
+
+  ResultRoom* room_;
+  Schema columns_;
+  std::vector<Entry> entries_;
+  int64_t size_ = 0;
+  int64_t bytes_ = 0;
+  std::map<std::string, int64_t> losses_;
+};
+
+}  // namespace tidegate

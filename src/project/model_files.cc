@@ -1,0 +1,106 @@
+// Finds the models' files, and makes one set of keys out of each model's.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "project/model_keys.h"
+#include "project/text_file.h"
+
+namespace tidegate {
+namespace {
+
+namespace fs = std::filesystem;
+
+Result<std::map<fs::path, ModelFiles>> find_model_files(const fs::path& project) {
+  std::map<fs::path, ModelFiles> found;  // By path, with no extension.
+  std::error_code error;
+  if (!fs::exists(project / "models", error)) return found;
+  for (fs::recursive_directory_iterator entry(project / "models", error), end; !error && entry != end;
+       entry.increment(error)) {
+    const fs::path path = entry->path().lexically_relative(project);
+    if (path.filename().string().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (path.extension() == ".sql") {
+      found[path.parent_path() / path.stem()].sql = path;
+    } else if (path.extension() == ".yaml" || path.extension() == ".yml") {
+      // With both extensions, they are two models of one name.
+      std::string& yaml = found[path.parent_path() / path.stem()].yaml;
+      (yaml.empty() ? yaml : found[path].yaml) = path;
+    }
+  }
+  if (!error) return found;
+  return fail(ErrorKind::config, "cannot list models/: " + error.message(),
+              "check that it is a folder that this user may read");
+}
+
+// Its `-- @key: value` comments as YAML, each on its own line.
+std::string annotations_of(std::string_view sql) {
+  std::string yaml;
+  for (std::string_view line : split(sql, '\n')) {
+    line = trim(line);
+    line = line.starts_with("--") ? trim(line.substr(2)) : "";
+    const size_t colon = line.find(':');
+    if (line.starts_with('@') && colon != std::string_view::npos && !trim(line.substr(0, colon)).contains(' ')) {
+      const std::vector<std::string_view> keys = split(trim(line.substr(1, colon - 1)), '.');
+      for (size_t i = 0; i < keys.size(); ++i) yaml += fmt::format("{}{}: ", i > 0 ? "{" : "", keys[i]);
+      yaml += std::string(line.substr(colon + 1)) + std::string(keys.size() - 1, '}');
+    }
+    yaml += '\n';
+  }
+  return yaml;
+}
+
+Result<ModelSource> read_source(const ModelContext& project, const ModelFiles& files) {
+  ModelSource source{.environment = project.variables.find("TIDEGATE_ENVIRONMENT").value_or("prod")};
+  std::vector<Section> layers;
+  const auto add = [&](const std::string& text, const std::string& shown) -> Result<void> {
+    layers.push_back(TG_TRY(TG_TRY(Setting::parse(text, shown, project.variables)).section()));
+    return {};
+  };
+  if (!files.sql.empty()) {
+    source.sql = TG_TRY(read_text_file(fs::path(project.folder) / files.sql, files.sql));
+    TG_TRY(add(annotations_of(source.sql), files.sql));
+  }
+  if (!files.yaml.empty())
+    TG_TRY(add(TG_TRY(read_text_file(fs::path(project.folder) / files.yaml, files.yaml)), files.yaml));
+  const Section own = layers.back();
+  layers.insert(layers.begin(), TG_TRY(TG_TRY(own.section("environment_overrides")).section(source.environment)));
+  if (source.environment == "dev" || source.environment == "prod")
+    layers.insert(layers.begin(), TG_TRY(own.section(source.environment)));
+  source.keys = Layers(std::move(layers));
+  return source;
+}
+
+Pipeline home_of(const ModelContext& project, const std::string& name, const std::string& file) {
+  Pipeline home{.name = name, .file = file, .reader = Reader::model, .lake = project.lake, .prefix = "models"};
+  if (home.lake.catalog && home.lake.catalog->name_space.empty()) home.lake.catalog->name_space = {"models"};
+  home.tables.push_back(home.table_named({.table = name}));
+  home.tables[0].source.origins[""] = file + ":1";
+  return home;
+}
+
+}  // namespace
+
+Result<std::vector<ModelEntry>> read_models(const ModelContext& project) {
+  std::vector<ModelEntry> entries;
+  for (const auto& [stem, files] : TG_TRY(find_model_files(project.folder))) {
+    const std::string file = files.yaml.empty() ? files.sql : files.yaml;
+    std::string name = fs::path(file).stem();
+    Result<ModelSource> source = read_source(project, files);
+    if (source) {
+      if (is_other_resource(source->keys)) continue;
+      name = source->keys.flat().text("name", name).value_or(name);
+    }
+    if (!is_utf8(name) || name.empty())
+      source = fail(ErrorKind::config, printable(file) + " has a name that is empty, or not UTF-8", "rename it");
+    ModelEntry entry{.home = home_of(project, name, file), .files = files};
+    entry.model = source.and_then([&](const ModelSource& read) { return parse_model(project, entry, read); });
+    if (entry.model) entry.home = entry.model->home;
+    entries.push_back(std::move(entry));
+  }
+  return entries;
+}
+
+}  // namespace tidegate
