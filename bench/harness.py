@@ -116,9 +116,9 @@ class Bench:
         self._psql("orders.sql")
         self.settle()
 
-    def churn(self, changes: int) -> None:
+    def churn(self, changes: int, script: str = "churn.sql") -> None:
         self._day += 1
-        self._psql("churn.sql", changes=changes, day=self._day)
+        self._psql(script, changes=changes, day=self._day)
 
     def export(self, script: str, file: Path) -> None:
         """Saves what a workload prints."""

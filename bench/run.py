@@ -20,6 +20,7 @@ PARTS = {
     "mysql_log": "mysql_loads",
     "singer": "singer",
     "files": "files",
+    "models": "models",
 }
 
 
