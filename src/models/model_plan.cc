@@ -14,6 +14,8 @@ namespace {
 using Source = PartitionRules::Source;
 using Status = Partition::Status;
 
+bool has_no_null(const Partition& partition) { return std::ranges::none_of(partition.data, &Json::is_null); }
+
 void mark_pending(Partition& partition) {
   if (partition.status == Status::done) partition.status = Status::pending;
 }
@@ -170,13 +172,16 @@ class Planning {
         plan_.rebuilds || !stored_->inputs.contains(input.title) ? InputVersion() : stored_->inputs.at(input.title);
     if (!plan_.rebuilds && before.columns != input.version.columns)
       rebuild(fmt::format("the columns of {} have changed", input.title));
-    if (!plan_.rebuilds && input.has_rows_of(before)) {
+    // Another table may have a say in which partition a row is in.
+    const bool goes_by_changes = !plan_.rebuilds && !refreshes_all_;
+    if (goes_by_changes && input.has_rows_of(before)) {
       const auto& counts = plan_.position.counts;
       plan_.is_unchanged = can_rest() && !counts.contains("pending") && !counts.contains("errored");
       if (!plan_.is_unchanged) plan_.partitions = TG_TRY(known());
       return {};
     }
-    if (!plan_.rebuilds && table.has_snapshots_to_compare()) {
+    if (!plan_.rebuilds && TG_TRY(may_lack_types())) rebuild();
+    if (goes_by_changes && !plan_.rebuilds && table.has_snapshots_to_compare()) {
       if (std::optional<Partitions> changed = TG_TRY(table.changed_since(before.snapshot)))
         return take_changes(*std::move(changed));
       rebuild(fmt::format("the snapshots of {} since its last run are gone", input.title));
@@ -187,7 +192,14 @@ class Planning {
           partition.fingerprint.clear();
           mark_pending(partition);
         });
+    if (plan_.rebuilds) std::ranges::stable_partition(plan_.partitions, has_no_null);
     return {};
+  }
+
+  // A NULL that a template has put into the SQL gives its column no type worth keeping.
+  Result<bool> may_lack_types() const {
+    if (!model_.sql.text().contains(".partition")) return false;
+    return std::ranges::none_of(TG_TRY(known()), has_no_null);
   }
 
   Result<void> take_changes(Partitions changed) {

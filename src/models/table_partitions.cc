@@ -2,6 +2,7 @@
 
 #include <arrow/array/array_base.h>
 #include <arrow/record_batch.h>
+#include <arrow/type_traits.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -76,8 +77,13 @@ std::string TablePartitions::fields() const {
 std::string TablePartitions::weighed(const std::string& rows, int sign) const {
   Names values;
   for (const auto& column : columns_->fields()) {
-    // DuckDB gives an empty list the hash of NULL.
-    values.push_back(enclose(column->name(), '"') + (column->type()->num_fields() > 0 ? "::VARCHAR" : ""));
+    // DuckDB's hash tells integers apart, but not all ordinary texts, wide decimals or lists.
+    const arrow::DataType& type = *column->type();
+    const bool is_integer =
+        (arrow::is_primitive(type.id()) && !arrow::is_floating(type.id())) ||
+        (type.id() == Id::DECIMAL128 && static_cast<const arrow::DecimalType&>(type).precision() <= 18);
+    const std::string name = enclose(column->name(), '"');
+    values.push_back(is_integer ? name : fmt::format("md5_number({}::VARCHAR)", name));
   }
   return fmt::format("SELECT {}, {} AS _tg_ranged, {} AS _tg_sign, {} AS _tg_weight FROM ({}) AS {}", fields(),
                      ranged_ ? enclose(ranged_->name(), '"') : "NULL::BIGINT", sign,

@@ -20,11 +20,12 @@ Result<std::map<fs::path, ModelFiles>> find_model_files(const fs::path& project)
   for (fs::recursive_directory_iterator entry(project / "models", error), end; !error && entry != end;
        entry.increment(error)) {
     const fs::path path = entry->path().lexically_relative(project);
+    const std::string extension = lower(path.extension().string());
     if (path.filename().string().starts_with('.')) {
       entry.disable_recursion_pending();
-    } else if (path.extension() == ".sql") {
+    } else if (extension == ".sql") {
       found[path.parent_path() / path.stem()].sql = path;
-    } else if (path.extension() == ".yaml" || path.extension() == ".yml") {
+    } else if (extension == ".yaml" || extension == ".yml") {
       // With both extensions, they are two models of one name.
       std::string& yaml = found[path.parent_path() / path.stem()].yaml;
       (yaml.empty() ? yaml : found[path].yaml) = path;
