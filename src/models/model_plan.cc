@@ -99,6 +99,11 @@ class Planning {
       if (!plan_.keeps_definition)
         plan_.warnings.emplace_back("its definition has changed, which applies only to what runs from now on");
       watch_inputs();
+      // Nothing is greater than NULL, so SQL that went on from such a state would never find a row.
+      if (!planner_.has_rows && !model_.state.is_empty() && std::ranges::all_of(position.state, &Json::is_null)) {
+        position.is_first_build = true;
+        if (!model_.is_partitioned()) rebuild();
+      }
     }
     return {};
   }

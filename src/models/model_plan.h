@@ -29,6 +29,7 @@ struct ModelPlanner {
   bool afresh = false;
   bool accepts_change = false;    // A person has asked for it, so `change_mode: manual` does not hold it up.
   bool needs_partitions = false;  // Even if none is due.
+  bool has_rows = true;
 
   Result<ModelPlan> plan() const;
 };

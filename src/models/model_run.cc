@@ -60,7 +60,7 @@ class ModelRun {
       stored = TG_TRY(catch_up_state(*stored));
     const bool names_some = !options_.partitions.empty();
     plan_ = TG_TRY(ModelPlanner{model_, inputs_, sql_, ledgers_, own_folders(context_.target), stored, !goes_on,
-                                options_.accepts_change, names_some}
+                                options_.accepts_change, names_some, table_.state() && table_.state()->rows > 0}
                        .plan());
     if (plan_.rebuilds && names_some)
       return fail(ErrorKind::config, model_.name() + " has to be built whole first",

@@ -115,9 +115,14 @@ Result<void> ModelSql::show_own(const Table& table) {
 std::string ModelSql::with_readable_files(std::string_view sql, const Json& partition) const {
   const bool is_of_files = model_.partitions.source == PartitionRules::Source::glob && partition.contains("uri");
   const std::string own = is_of_files ? partition.at("uri").get<std::string>() : "";
+  Names rolled_up =
+      is_of_files && partition.value("files", Json()).is_array() ? partition.at("files").get<Names>() : Names();
+  std::erase_if(rolled_up, [](const std::string& path) { return escape_glob(path) == path; });
   std::string text(sql);
   for (const SqlToken& file : std::views::reverse(files_named(sql))) {
     std::string path = file.value.starts_with(own) ? escape_glob(own) + file.value.substr(own.size()) : file.value;
+    if (std::ranges::any_of(rolled_up, [&](const std::string& one) { return file.value.ends_with(one); }))
+      path = escape_glob(file.value);
     if (!path.contains("://") && !path.starts_with('/') && !path.starts_with('~') && !path.starts_with("file:") &&
         !path.empty())
       path = join_path(escape_glob(model_.folder), path);

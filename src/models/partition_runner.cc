@@ -26,19 +26,18 @@ Result<ResultRows> PartitionRunner::attempt(SqlEngine& engine, const PartitionRe
   Template::Scope scope = plan_.scope();
   scope.partition = one.partition->data;
   if (model_.partitions.source == PartitionRules::Source::table) TG_TRY(TablePartitions::choose(engine, one.number));
-  TG_TRY(sql_.run(engine, model_.pre_exec, scope, nullptr));
 
   ModelSql::Frame frame;
   if (std::string by = model_.overwrite_by; !by.empty())
     frame = {"FROM (", fmt::format(") SELECT *, row({}\n)::VARCHAR AS {}", by, overwrite_column)};
   ResultRows rows(room);
-  const Result<void> read = sql_.run(
-      engine, model_.sql, scope,
-      [&](const Batch& batch) {
-        on_rows_(batch->num_rows());
-        return rows.add(batch);
-      },
-      frame);
+  const auto take = [&](const Batch& batch) {
+    on_rows_(batch->num_rows());
+    return rows.add(batch);
+  };
+  const Result<void> read = sql_.run(engine, model_.pre_exec, scope, nullptr).and_then([&] {
+    return sql_.run(engine, model_.sql, scope, take, frame);
+  });
   const Result<void> closed = sql_.run(engine, model_.post_exec, scope, nullptr);
   if (!read && !closed && sql_.check())
     return fail(read.error().message + "\nand then: " + closed.error().message, read.error().hint);

@@ -69,21 +69,33 @@ Result<std::vector<PartitionResult>> Refresh::prepare(const std::vector<Partitio
   return due;
 }
 
+// The types of a result without rows are often a reader's guess, so they count only when there is no other.
+void Refresh::admit(std::span<PartitionResult> results) {
+  for (const bool has_rows : {true, false}) {
+    for (PartitionResult& result : results) {
+      if (!result.succeeded() || ((*result.rows)->size() > 0) != has_rows || (!has_rows && writer_.has_columns()))
+        continue;
+      if (const Result<void> admitted = writer_.admit(**result.rows); !admitted)
+        result.rows = std::unexpected(admitted.error());
+    }
+  }
+}
+
 // Gives those that succeeded.
 Partitions Refresh::take(std::span<PartitionResult> results) {
-  const bool replaces = !gives_only_news(model_) && model_.is_partitioned();
-  Partitions sound;
-  bool has_gap = false;
-  for (PartitionResult& result : results) {
-    // Where rows replace others by key, none may overtake a partition that was stopped.
+  // Where rows replace others by key, none may overtake a partition that was stopped.
+  for (bool has_gap = false; PartitionResult& result : results) {
     has_gap = has_gap || (!result.rows && !model_.key.empty());
     if (has_gap) result.rows.reset();
+  }
+  admit(results);
+  const bool replaces = !gives_only_news(model_) && model_.is_partitioned();
+  Partitions sound;
+  for (PartitionResult& result : results) {
     if (!result.rows) continue;
     Partition& partition = *result.partition;
     partition.executed_at = result.started_at;
     partition.elapsed = result.elapsed;
-    if (const Result<void> admitted = result.succeeded() ? writer_.admit(**result.rows) : Result<void>(); !admitted)
-      result.rows = std::unexpected(admitted.error());
     if (!result.succeeded()) {
       partition.status = Status::errored;
       partition.error = result.rows->error();

@@ -137,7 +137,8 @@ class TemplateParser {
     return node;
   }
 
-  static std::string outline_of(const Term& term) {
+  std::string outline_of(const Term& term) const {
+    if (term.path == Names{"self", "name"} && constants_.contains("self")) return constants_.at("self").at("name");
     const bool is_ref = term.name == "ref" && term.arguments.size() == 1 && term.arguments[0].value.is_string();
     if (is_ref) return enclose(term.arguments[0].value.get<std::string>(), '"');
     return term.kind == Term::Kind::constant && term.value.is_string() ? term.value.get<std::string>() : "_";

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <set>
@@ -16,7 +18,15 @@
 namespace tidegate {
 namespace {
 
+constexpr std::array<std::string_view, 5> schemes{"s3", "s3a", "gs", "gcs", "r2"};
+constexpr size_t most_failures = 1000;
 constexpr std::string_view stand_in = "r2://";  // Its bucket's name is the real address, in hex.
+constexpr char for_question_mark = '\x1a';      // DuckDB would take what follows one for its own settings.
+
+std::string exchanged(std::string text, char from, char to) {
+  std::ranges::replace(text, from, to);
+  return text;
+}
 
 std::string from_hex(std::string_view hex) {
   std::string bytes;
@@ -37,7 +47,7 @@ class Gateway final : public BucketGateway {
       const Result<void> answered = catching([&] { return answer(request, response); });
       if (answered) return;
       response.status = answered.error().kind == ErrorKind::not_found ? httplib::NotFound_404 : httplib::BadGateway_502;
-      note(answered.error());
+      note(request.path, answered.error());
     });
     address_ = TG_TRY(server_.listen());
     return {};
@@ -45,10 +55,10 @@ class Gateway final : public BucketGateway {
 
   Names setup() const override {
     Names statements;
-    for (const std::string scheme : {"s3", "s3a", "gs", "gcs", "r2"}) {
+    for (const std::string_view scheme : schemes) {
       statements.push_back(fmt::format(
           "CREATE SECRET tidegate_{0} (TYPE s3, SCOPE '{0}://', KEY_ID '{1}{0}', SECRET 'unused', SESSION_TOKEN '', "
-          "REGION 'local', ENDPOINT '{2}', USE_SSL false, URL_STYLE 'path', URL_COMPATIBILITY_MODE true)",
+          "REGION 'local', ENDPOINT '{2}', USE_SSL false, URL_STYLE 'path')",
           scheme, secret_, address_));
     }
     return statements;
@@ -56,8 +66,16 @@ class Gateway final : public BucketGateway {
 
   Error explain(Error error) override {
     const std::scoped_lock lock(mutex_);
-    if (failure_ && (error.message.contains("HTTP") || error.message.contains(address_))) return *failure_;
     std::string& text = error.message;
+    if (!failures_.empty() && (text.starts_with("HTTP Error") || text.contains(address_))) {
+      const auto fit = [&](const Failure& one) {
+        Names parts;
+        for (const std::string_view part : split(one.path, '/')) parts.push_back(url_encode(part));
+        return text.contains(one.path) || text.contains(join(parts, "/")) ? one.path.size() : 0;
+      };
+      return std::ranges::max_element(failures_, {}, fit)->error;
+    }
+    std::ranges::replace(text, for_question_mark, '?');
     for (size_t at = 0; (at = text.find(stand_in, at)) != std::string::npos; ++at) {
       const std::string real = from_hex(std::string_view(text).substr(at + stand_in.size()));
       if (real.contains("://")) text.replace(at, stand_in.size() + 2 * real.size(), real);
@@ -71,10 +89,16 @@ class Gateway final : public BucketGateway {
     std::map<std::string, Object> listed;  // By path. A file is read as it was when it was last listed, or not at all.
   };
 
-  void note(Error error) {
+  struct Failure {
+    std::string path;  // Of the request. DuckDB's message has it too.
+    Error error;
+  };
+
+  void note(const std::string& path, Error error) {
     if (error.kind == ErrorKind::config || error.kind == ErrorKind::not_found) error.kind = ErrorKind::failed;
     const std::scoped_lock lock(mutex_);
-    failure_ = std::move(error);
+    failures_.push_front({path, std::move(error)});
+    if (failures_.size() > most_failures) failures_.pop_back();
   }
 
   Result<Place*> place_of(const std::string& scheme, const std::string& bucket) {
@@ -115,11 +139,12 @@ class Gateway final : public BucketGateway {
       }
       entries += fmt::format(
           "<Contents><Key>{}</Key><LastModified>{}</LastModified><ETag>&quot;{}&quot;</ETag><Size>{}</Size></Contents>",
-          url_encode(object.path), format_instant(object.modified / one_second * one_second), digest(object.version),
-          object.bytes);
+          url_encode(exchanged(object.path, '?', for_question_mark)),
+          format_instant(object.modified / one_second * one_second), digest(object.version), object.bytes);
     }
     for (const std::string& folder : folders)
-      entries += "<CommonPrefixes><Prefix>" + url_encode(folder) + "</Prefix></CommonPrefixes>";
+      entries += "<CommonPrefixes><Prefix>" + url_encode(exchanged(folder, '?', for_question_mark)) +
+                 "</Prefix></CommonPrefixes>";
     return "<ListBucketResult><IsTruncated>false</IsTruncated>" + entries + "</ListBucketResult>";
   }
 
@@ -133,39 +158,38 @@ class Gateway final : public BucketGateway {
     const std::string scheme = signature.substr(key + secret_.size(), signature.find('/', key) - key - secret_.size());
     Place& place = *TG_TRY(place_of(scheme, request.matches[1]));
     if (request.has_param("list-type")) {
-      response.set_content(TG_TRY(listing(place, request.get_param_value("prefix"), request.has_param("delimiter"))),
-                           "application/xml");
+      const std::string prefix = exchanged(request.get_param_value("prefix"), for_question_mark, '?');
+      response.set_content(TG_TRY(listing(place, prefix, request.has_param("delimiter"))), "application/xml");
       return {};
     }
-    const Object object = TG_TRY(object_at(place, request.matches[2]));
+    const Object object = TG_TRY(object_at(place, exchanged(request.matches[2], for_question_mark, '?')));
     response.set_header("ETag", enclose(digest(object.version), '"'));
     if (object.bytes == 0) return {};
-    response.set_content_provider(object.bytes, "application/octet-stream",
-                                  [this, &place, object](size_t offset, size_t length, httplib::DataSink& sink) {
-                                    return send(place, object, offset, std::min(length, most_bytes_at_once), sink);
-                                  });
+    response.set_content_provider(
+        object.bytes, "application/octet-stream",
+        [this, &place, object, path = request.path](size_t offset, size_t length, httplib::DataSink& sink) {
+          const Result<std::string> bytes = read(place, object, offset, std::min(length, most_bytes_at_once));
+          if (!bytes) note(path, bytes.error());
+          return bytes && sink.write(bytes->data(), bytes->size());
+        });
     return {};
   }
 
-  bool send(Place& place, const Object& object, size_t offset, size_t length, httplib::DataSink& sink) {
-    const Result<std::string> bytes =
+  Result<std::string> read(Place& place, const Object& object, size_t offset, size_t length) {
+    Result<std::string> bytes =
         place.store->read_version(object, static_cast<int64_t>(offset), static_cast<int64_t>(length));
-    if (bytes && bytes->size() == length) return sink.write(bytes->data(), length);
-    const bool has_changed =
-        bytes || bytes.error().kind == ErrorKind::conflict || bytes.error().kind == ErrorKind::not_found;
-    note(has_changed ? Error{.message = printable(place.store->uri(object.path)) + " changed while it was read",
-                             .hint = "run again"}
-                     : bytes.error());
+    if (bytes && bytes->size() == length) return bytes;
     const std::scoped_lock lock(mutex_);
     place.listed.erase(object.path);
-    return false;
+    if (!bytes && bytes.error().kind != ErrorKind::conflict && bytes.error().kind != ErrorKind::not_found) return bytes;
+    return fail(printable(place.store->uri(object.path)) + " changed while it was read", "run again");
   }
 
   std::string secret_ = to_hex(random_bytes(16));
   std::string address_;
   std::mutex mutex_;
   std::map<std::string, Place> places_;
-  std::optional<Error> failure_;  // The last.
+  std::deque<Failure> failures_;  // The last comes first.
   LoopbackServer server_;
 };
 
@@ -178,13 +202,19 @@ Result<std::unique_ptr<BucketGateway>> BucketGateway::start() {
 }
 
 std::string readable_uri(const std::string& uri) {
+  if (!uri.contains("://")) return uri;
   const std::string scheme = lower(uri.substr(0, uri.find("://")));
-  if (!uri.contains("://") ||
-      (scheme != "az" && scheme != "azure" && !scheme.starts_with("abfs") && !scheme.starts_with("wasb")))
-    return uri;
+  const bool is_azure = scheme == "az" || scheme == "azure" || scheme.starts_with("abfs") || scheme.starts_with("wasb");
+  if (!is_azure && !std::ranges::contains(schemes, scheme)) return uri;
   const size_t path = std::min(uri.find('/', scheme.size() + 3), uri.size());
   const std::string bucket = (scheme == "azure" ? "az" : scheme) + uri.substr(scheme.size(), path - scheme.size());
-  return std::string(stand_in) + to_hex(bucket) + uri.substr(path);
+  std::string readable = is_azure ? std::string(stand_in) + to_hex(bucket) : bucket;
+  bool in_brackets = false;
+  for (const char c : uri.substr(path)) {
+    in_brackets = c == '[' || (in_brackets && c != ']');
+    readable += c != '?' ? std::string(1, c) : in_brackets ? std::string(1, for_question_mark) : "[!\x01]";
+  }
+  return readable;
 }
 
 }  // namespace tidegate

@@ -23,7 +23,7 @@ class BucketGateway {
   virtual Error explain(Error error) = 0;
 };
 
-// `uri`, or another name for it if DuckDB has no reader for its scheme, as for Azure's.
+// The glob `uri`, or another name for it where DuckDB would misread it: for Azure's schemes, and for a question mark.
 std::string readable_uri(const std::string& uri);
 
 }  // namespace tidegate

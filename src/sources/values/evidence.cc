@@ -129,7 +129,10 @@ bool Evidence::see(const JsonValue& value, bool zoned) {
     return false;
   switch (value.kind) {
     case JsonValue::Kind::boolean: return !has(stated) && see(boolean);
-    case JsonValue::Kind::number: return see_number(value.text) | see(value.text.back() > '9' ? fraction : 0U);
+    case JsonValue::Kind::number: {
+      const bool is_wider = see_number(value.text);
+      return see(value.text.back() > '9' ? fraction : 0U) || is_wider;
+    }
     case JsonValue::Kind::string:
       if (!has(stated)) return see(kind_of_iso(value.text, zoned) | (zoned ? in_a_zone : 0U));
       return ExactNumber::parse(value.text) && see_number(value.text);
