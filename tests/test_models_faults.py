@@ -130,7 +130,9 @@ def each_fault(model, kind, *flags, step=1):
         yield at
 
 
-@pytest.mark.parametrize(("kind", "flags"), [("kill", []), ("kill", ["--full"]), ("error", []), ("interrupt", ["--full"])])
+@pytest.mark.parametrize(
+    ("kind", "flags"), [("kill", []), ("kill", ["--full"]), ("error", []), ("interrupt", ["--full"])]
+)
 def test_readers_never_see_half_wherever_a_run_breaks(model, kind, flags):
     model.over_files()
     model.run(files=OLD)

@@ -271,7 +271,10 @@ def test_a_timeout_stops_the_sql_and_keeps_finished_partitions(model):
 
 
 def test_tests_fail_every_run_but_undo_nothing(project, model):
-    tests = [{"name": "small", "assert": "v < 5"}, {"name": "unique", "sql": "SELECT id FROM m GROUP BY id HAVING count(*) > 1;"}]
+    tests = [
+        {"name": "small", "assert": "v < 5"},
+        {"name": "unique", "sql": "SELECT id FROM m GROUP BY id HAVING count(*) > 1;"},
+    ]
     model.over_files(tests=tests)
     model.run(files={"in/a.csv": "id,v\n1,1\n2,\n"})
     model.put({"in/b.csv": "id,v\n1,7\n3,8\n"})

@@ -108,7 +108,9 @@ class History:
     def change(self):
         pick = self.random
         keys = pick.sample(range(12), pick.randint(0, 4))
-        self.orders.put({key: (pick.choice(DAYS), pick.randint(-2, 2)) if pick.random() < 0.7 else None for key in keys})
+        self.orders.put(
+            {key: (pick.choice(DAYS), pick.randint(-2, 2)) if pick.random() < 0.7 else None for key in keys}
+        )
         for _ in range(pick.randint(0, 2)):
             self.put_file((pick.randrange(3), pick.choice("ab")), pick.choices(range(9), k=pick.randint(0, 2)))
         for _ in range(pick.choice([0, 0, 2])):

@@ -35,7 +35,7 @@ def over_texts(model, sql, texts=TEXTS):
         "'{{ with .partition }}{{ index . \"v\" }}{{ end }}'",
         "'{{ .split.v }}' /* it's {{ .partition.v }} */ -- it's {{ .partition.v }}\n",
         "('<{{ .partition.v }}>{{ .partition.v }}')[2:length('{{ .partition.v }}') + 1]",
-        "alias(COLUMNS(*)) FROM (SELECT 1 AS \"{{ .partition.v }}\")",
+        'alias(COLUMNS(*)) FROM (SELECT 1 AS "{{ .partition.v }}")',
     ],
 )
 def test_a_value_stays_text(model, spelling):
@@ -87,7 +87,10 @@ def test_a_name_that_is_not_utf8_fails_alone(project, model):
         ('{{ printf "%02d" (add .partition.n 1) }} {{- sub 1 3 -}} !', "08-2!"),
         ('{{ if lt .partition.n 5 }}a{{ else if and prod (not dev) (eq .self.name "m") }}b{{ else }}c{{ end }}', "b"),
         ('{{ range .partition.l }}{{ . }},{{ end }}{{ join "+" .partition.l }}{{/* no */}}', "x',y,x'+y"),
-        ('{{ .env.WORD }} {{ env "word" }} {{ .vars.WORD }} {{ "" | default "d" }} {{ .environment }}', "o'k " * 3 + "d prod"),
+        (
+            '{{ .env.WORD }} {{ env "word" }} {{ .vars.WORD }} {{ "" | default "d" }} {{ .environment }}',
+            "o'k " * 3 + "d prod",
+        ),
         ("${WORD}", "o'k"),
         ("{{ incremental }}", "false"),
     ],
@@ -123,7 +126,11 @@ PARTITIONS = "incremental: true\npartitions: {sql: \"SELECT 'a' || chr(10) || 'b
         ("sql: |\n  SELECT 1,\n    v::INT\n  FROM (VALUES ('x')) t(v)\n", 5, "Conversion"),
         ("sql: |\n  SELECT 1,\n    '{{ .partition.w }}'\n", 5, ".partition.w"),
         ("sql: SELECT 1\npre_exec: |\n  SELECT 1;\n  SELECT nope\n", 6, "nope"),
-        ("output: {incremental_strategy: partition_overwrite, partition_by: a + 1}\nsql: |\n  SELECT 1 a,\n  b\n", 6, '"b"'),
+        (
+            "output: {incremental_strategy: partition_overwrite, partition_by: a + 1}\nsql: |\n  SELECT 1 a,\n  b\n",
+            6,
+            '"b"',
+        ),
     ],
 )
 def test_an_error_names_the_model_the_partition_and_the_line(model, text, line, words):
@@ -153,7 +160,10 @@ def test_an_unset_variable_is_named(model):
 @pytest.mark.parametrize("sql", ["SELECT '%s'::INT", "SELECT 1 '%s' '%s' FROM FROM", "FROM read_csv('%s.csv')"])
 def test_a_secret_is_neither_shown_nor_stored(project, model, spelling, sql):
     project.env = {"API_TOKEN": "swordfish'trombone"}
-    model.define("{{ if eq .partition.n 1 }}SELECT 1{{ else }}" + sql.replace("%s", spelling) + "{{ end }}", partitions=values("n", 1, 2))
+    model.define(
+        "{{ if eq .partition.n 1 }}SELECT 1{{ else }}" + sql.replace("%s", spelling) + "{{ end }}",
+        partitions=values("n", 1, 2),
+    )
     shown = model.fail() + project.tidegate("partitions", "m").stdout
     stored = b"".join(path.read_bytes() for path in project.lake.rglob("*") if path.is_file())
     assert "1 of 2" in shown and "trombone" not in shown and b"trombone" not in stored
@@ -188,7 +198,9 @@ TYPES = [
 @pytest.mark.parametrize("output", [{}, {"unique_key": ["n"]}])
 def test_types_of_a_result(model, output):
     columns = ", ".join(f"(SELECT {sql} WHERE n = 1) AS c{i}" for i, (sql, _, _) in enumerate(TYPES))
-    model.define(f"SELECT n, {columns} FROM (SELECT {{{{ .partition.n }}}} AS n)", partitions=values("n", 1, 2), output=output)
+    model.define(
+        f"SELECT n, {columns} FROM (SELECT {{{{ .partition.n }}}} AS n)", partitions=values("n", 1, 2), output=output
+    )
     model.run()
     model.run("--partition", model.partitions(by="n")[1]["key"])
     found = list(model.types().values())[1:]
@@ -227,6 +239,8 @@ def test_a_result_larger_than_memory_spills(model, tmp_path, output):
     sql = "SELECT i, repeat('x', 400) || i AS v FROM range(500000) r(i) ORDER BY hash(i)"
     model.define(sql, memory_limit="100MB", output=output)
     assert model.run("--threads", "2", env={"TMPDIR": str(spill)})["bytes_read"] > 200e6
-    sums = model.table.polars().select(pl.len(), pl.col("i").n_unique(), (pl.col("v").str.slice(400).cast(int) == pl.col("i")).sum())
+    sums = model.table.polars().select(
+        pl.len(), pl.col("i").n_unique(), (pl.col("v").str.slice(400).cast(int) == pl.col("i")).sum()
+    )
     assert sums.collect().rows() == [(500000,) * 3]
     assert list(spill.iterdir()) == []

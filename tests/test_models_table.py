@@ -171,7 +171,12 @@ VALUES = {
     "BLOB": ["'\\x00\\xFF'", "''", "'a\\x5C'"],
     "DATE": ["'0001-01-01'", "'9999-12-31'", "'1969-12-31'"],
     "TIMESTAMP": ["'1969-12-31 23:59:59.999999'", "'0001-01-01'", "'9999-12-31 23:59:59.999999'"],
-    "TIMESTAMPTZ": ["'2024-10-27 00:30:00Z'", "'2024-10-27 01:30:00Z'", "'1850-01-01 00:00:00Z'", "'0001-01-01 00:00:00Z'"],
+    "TIMESTAMPTZ": [
+        "'2024-10-27 00:30:00Z'",
+        "'2024-10-27 01:30:00Z'",
+        "'1850-01-01 00:00:00Z'",
+        "'0001-01-01 00:00:00Z'",
+    ],
     "UUID": ["'00000000-0000-0000-0000-000000000001'", "'ffffffff-0000-0000-0000-000000000001'"],
     "VARCHAR[]": ["[]", "[NULL]", "['NULL']", "['a, b']", "['a', 'b']", "[' ''x\\']"],
 }
@@ -193,8 +198,14 @@ def test_no_value_of_a_field_loses_its_rows(project, kind):
 @pytest.mark.parametrize(
     ("zone", "edges"),
     [
-        ("UTC", ["2024-03-30 23:59:59.999999", "2024-03-31 00:00:00", "2024-03-31 23:59:59.999999", "2024-04-01 00:00"]),
-        ("Europe/Berlin", ["2024-03-30 22:59:59.999999", "2024-03-30 23:00", "2024-03-31 21:59:59", "2024-03-31 22:00"]),
+        (
+            "UTC",
+            ["2024-03-30 23:59:59.999999", "2024-03-31 00:00:00", "2024-03-31 23:59:59.999999", "2024-04-01 00:00"],
+        ),
+        (
+            "Europe/Berlin",
+            ["2024-03-30 22:59:59.999999", "2024-03-30 23:00", "2024-03-31 21:59:59", "2024-03-31 22:00"],
+        ),
     ],
 )
 def test_days_are_those_of_the_projects_zone(project, lite, zone, edges):
@@ -289,7 +300,9 @@ def test_changed_columns_rebuild_it(project, lite, orders):
 @pytest.mark.parametrize("day", ["day", "'{{ .partition.day }}'"])
 def test_an_input_may_start_empty_and_become_so(project, lite, day):
     orders = Orders(project, lite)
-    model = built(project, sql=f"SELECT {day} AS day, count(*) AS orders FROM shop.t GROUP BY ALL", by={"day": "'d' || day"})
+    model = built(
+        project, sql=f"SELECT {day} AS day, count(*) AS orders FROM shop.t GROUP BY ALL", by={"day": "'d' || day"}
+    )
     model.check([])
     orders.load(FIRST)
     model.run()
