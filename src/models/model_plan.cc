@@ -111,7 +111,9 @@ class Planning {
   void watch_inputs() {
     for (const Input& input : planner_.inputs) {
       const auto before = stored_->inputs.find(input.title);
-      if (!input.is_watched || before == stored_->inputs.end() || input.has_rows_of(before->second)) continue;
+      // One that has not been watched so far may have changed, unless a new definition has just brought it in.
+      const bool is_new = before == stored_->inputs.end();
+      if (!input.is_watched || (is_new ? !plan_.keeps_definition : input.has_rows_of(before->second))) continue;
       refreshes_all_ = true;
       plan_.warnings.push_back(
           fmt::format("{} has changed, so every partition is refreshed; `ignore_changes` prevents that", input.title));

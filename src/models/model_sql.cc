@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <condition_variable>
 #include <ranges>
 
@@ -20,6 +21,13 @@ namespace tidegate {
 namespace {
 
 constexpr size_t longest_message = 2000;
+
+// DuckDB answers one with a count, which must not be taken for the rows.
+bool is_command(std::string_view statement) {
+  const SqlToken first = sql_tokens(statement).front();
+  return std::ranges::any_of(std::array{"create", "insert", "update", "delete", "merge", "truncate", "copy", "drop", "alter", "set", "attach", "detach"},
+                             [&](std::string_view word) { return first.is(word); });
+}
 
 // Go gives a date a time, and every time a zone.
 Result<Json> value_as_in_rill(const arrow::Array& values, int64_t row) {
@@ -178,6 +186,9 @@ Result<void> ModelSql::run(SqlEngine& engine, const Template& script, const Temp
   const Template::Origin& origin = script.origin();
   if (take && statements.empty())
     return fail(fmt::format("{}:{}: the template leaves no SQL", origin.file, origin.line));
+  if (take && frame.before.empty() && is_command(statements.back()))
+    return fail(fmt::format("{}:{}: the SQL does not end in a query", origin.file, origin.line),
+                "write just the SELECT: its rows become the model's table");
   for (const std::string_view& statement : statements) {
     const bool is_last = &statement == &statements.back();
     std::string sql = with_readable_files(statement, scope.partition);

@@ -26,7 +26,11 @@ constexpr std::string_view value_as_json =
     " WHEN typeof({0}) IN ('BOOLEAN', 'TINYINT', 'SMALLINT', 'INTEGER', 'BIGINT', 'UTINYINT', 'USMALLINT', 'UINTEGER') "
     "THEN {0}::VARCHAR"
     " WHEN typeof({0}) IN ('FLOAT', 'DOUBLE') AND {0}::VARCHAR = '-0.0' THEN '\"0.0\"'"
-    " ELSE to_json({0}::VARCHAR)::VARCHAR END";
+    " WHEN cast_to_type({0}::VARCHAR, {0}) IS NOT DISTINCT FROM {0} THEN to_json({0}::VARCHAR)::VARCHAR"
+    // DuckDB leaves out the seconds of an old zone's offset.
+    " WHEN typeof({0}) = 'TIMESTAMP WITH TIME ZONE'"
+    " THEN to_json(make_timestamp(epoch_us(TRY_CAST({0} AS TIMESTAMPTZ))) || '+00')::VARCHAR"
+    " ELSE error('the value ' || {0}::VARCHAR || ' has no exact text, so it cannot name a partition') END";
 
 std::string literal(const arrow::DataType& type, int64_t value) {
   if (type.id() == Id::DATE32) return fmt::format("DATE '{}'", format_date(value));

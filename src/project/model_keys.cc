@@ -362,7 +362,7 @@ class ModelParser {
   void describe() {
     const PartitionRules& rules = model_.partitions;
     Json parts = Json::array({static_cast<int>(rules.source), rules.table, rules.by});
-    model_.shape = digest(compact_json(parts));
+    model_.shape = digest(compact_json(parts) + (rules.source == Source::table ? model_.timezone : ""));
     parts.push_back(Json::array({model_.incremental, model_.timezone, source_.environment,
                                  static_cast<int>(model_.strategy), model_.key, model_.overwrite_by, rules.watermark,
                                  static_cast<int>(rules.grouping), rules.lists_files, rules.start, rules.end}));
@@ -381,7 +381,12 @@ class ModelParser {
     parts.push_back(variables);
     model_.definition = digest(compact_json(parts));
     for (const Model::Test& test : model_.tests) variables.push_back(test.sql.variables());
-    collect_secrets(variables, model_.secrets);
+    Names secrets;
+    collect_secrets(variables, secrets);
+    // DuckDB's messages may repeat one as it was escaped.
+    for (const std::string& secret : secrets) {
+      for (const std::string_view marks : {"'\\", "'", "\"", ""}) model_.secrets.push_back(doubled(secret, marks));
+    }
   }
 
   const ModelContext& project_;

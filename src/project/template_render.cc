@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 #include "base/decimal.h"
@@ -16,18 +17,13 @@ using Value = TemplateValue;
 
 constexpr size_t most_bytes = size_t{64} << 20;
 constexpr int64_t most_steps = 10'000'000;
+constexpr std::array typed_literals{"date", "time", "timestamp", "timestamptz", "uuid"};
 
 bool is_plain_name(std::string_view text) {
   const auto is_letter = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
   return !text.empty() && std::ranges::all_of(split(text, '.'), [&](std::string_view part) {
     return !part.empty() && std::ranges::all_of(part, is_letter);
   });
-}
-
-std::string doubled(std::string_view text, std::string_view marks) {
-  std::string out;
-  for (const char c : text) out.append(marks.contains(c) ? 2 : 1, c);
-  return out;
 }
 
 class Renderer {
@@ -117,7 +113,11 @@ class Renderer {
     if (place == SqlPlace::code || place == SqlPlace::comment) return append("NULL");
     if (place != SqlPlace::text || lexed_ + 1 != out_.text.size()) return null_in_text();
     out_.text.back() = ' ';
-    TG_TRY(append("NULL "));
+    // In DATE '...' the type goes behind it.
+    const std::vector<SqlToken> tokens = sql_tokens(out_.text);
+    const bool is_typed = !tokens.empty() && std::ranges::any_of(typed_literals, [&](std::string_view type) { return tokens.back().is(type); });
+    if (is_typed) std::fill_n(out_.text.data() + tokens.back().start, tokens.back().end - tokens.back().start, ' ');
+    TG_TRY(append(is_typed ? fmt::format("NULL::{} ", tokens.back().value) : "NULL "));
     drops_quote_ = true;
     return {};
   }

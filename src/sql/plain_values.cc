@@ -43,6 +43,7 @@ Result<Data> plain_extension(const Data& values) {
       bytes->IsValid(row) ? flags.UnsafeAppend(bytes->GetValues<int8_t>(1)[row] != 0) : flags.UnsafeAppendNull();
     return TG_TRY(checked(flags.Finish()))->data();
   }
+  if (type.extension_name() == "arrow.uuid") return values;
   if (type.extension_name() != "arrow.opaque") return with_type(values, type.storage_type());
   const std::string name(static_cast<const arrow::extension::OpaqueType&>(type).type_name());
   if (name != "hugeint") return fail("Iceberg has no type for " + name, "cast the column to VARCHAR");

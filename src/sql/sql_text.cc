@@ -226,6 +226,12 @@ std::vector<SqlToken> files_named(std::string_view sql) {
   return files;
 }
 
+std::string doubled(std::string_view text, std::string_view marks) {
+  std::string out;
+  for (const char c : text) out.append(marks.contains(c) ? 2 : 1, c);
+  return out;
+}
+
 std::string escape_glob(std::string_view path) {
   std::string pattern;
   for (const char c : path) pattern += "*?["sv.contains(c) ? std::string{'[', c, ']'} : std::string(1, c);

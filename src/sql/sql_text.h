@@ -39,6 +39,9 @@ std::vector<Names> tables_named(std::string_view sql);
 // The strings that start a file's name: after FROM, or in the first argument of read_parquet and its kind.
 std::vector<SqlToken> files_named(std::string_view sql);
 
+// With each of `marks` twice, as within quotes.
+std::string doubled(std::string_view text, std::string_view marks);
+
 // DuckDB takes every path for a glob. This one matches only `path`.
 std::string escape_glob(std::string_view path);
 
