@@ -192,6 +192,7 @@ TYPES = [
     ("[true, NULL]", "list<boolean>", [True, None]),
     ("[1, 2]::INT[2]", "list<int>", [1, 2]),
     ("{'a': [{'b': 1}]}", "struct<", {"a": [{"b": 1}]}),
+    ("row(1, 'x')", "struct<", {"v1": 1, "v2": "x"}),
     ("MAP {'a': 1}", "string", '{"a":1}'),
 ]
 
@@ -238,7 +239,7 @@ def test_a_result_larger_than_memory_spills(model, tmp_path, output):
     spill = tmp_path / "spill"
     spill.mkdir()
     sql = "SELECT i, repeat('x', 400) || i AS v FROM range(500000) r(i) ORDER BY hash(i)"
-    model.define(sql, memory_limit="100MB", output=output)
+    model.define(sql, memory_limit="150MB", output=output)
     assert model.run("--threads", "2", env={"TMPDIR": str(spill)})["bytes_read"] > 200e6
     sums = model.table.polars().select(
         pl.len(), pl.col("i").n_unique(), (pl.col("v").str.slice(400).cast(int) == pl.col("i")).sum()

@@ -73,6 +73,7 @@ Result<Data> plain(const Data& values) {
   for (int i = 0; i < type.num_fields(); ++i) {
     nested->child_data[i] = TG_TRY(plain(values->child_data[i]));
     members.push_back(type.field(i)->WithType(nested->child_data[i]->type));
+    if (members[i]->name().empty()) members[i] = members[i]->WithName("v" + std::to_string(i + 1));  // As row() has it.
   }
   if (type.id() == Id::MAP) {
     nested->type = std::make_shared<arrow::MapType>(members[0]);
