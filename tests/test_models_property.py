@@ -31,7 +31,8 @@ MODELS = {
         "partitions": {"table": "daily", "by": {"pair": "day // 2"}},
     },
     "listed": {
-        "sql": f"SELECT day, id, {CHECKED} AS amount FROM shop.t WHERE day IS NOT DISTINCT FROM {{{{ .partition.day }}}}",
+        "sql": f"SELECT day, id, {CHECKED} AS amount FROM shop.t"
+        " WHERE day IS NOT DISTINCT FROM {{ .partition.day }}",
         "partitions": {
             "sql": "SELECT day, make_timestamp((hash(list(n ORDER BY n)) >> 14)::BIGINT) AS seen FROM shop.t GROUP BY 1"
         },

@@ -1,5 +1,6 @@
 """A model's SQL: templates, quoting, errors, secrets, and the types and size of its result."""
 
+import os
 import re
 import uuid
 from datetime import UTC, date, datetime, time
@@ -75,7 +76,7 @@ def test_a_file_may_have_any_name(model, by_folder):
 
 def test_a_name_that_is_not_utf8_fails_alone(project, model):
     model.over_files()
-    model.put({"in/a.csv": csv(1), "in/b\udcff.csv": csv(2), "in/b\udcfe.csv": csv(3)})
+    model.put({"in/a.csv": csv(1), os.fsdecode(b"in/b\xff.csv"): csv(2), os.fsdecode(b"in/b\xfe.csv"): csv(3)})
     assert "2 of 3" in model.fail(errors="replace")
     model.check(1)
 

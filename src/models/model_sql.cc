@@ -25,7 +25,8 @@ constexpr size_t longest_message = 2000;
 // DuckDB answers one with a count, which must not be taken for the rows.
 bool is_command(std::string_view statement) {
   const SqlToken first = sql_tokens(statement).front();
-  return std::ranges::any_of(std::array{"create", "insert", "update", "delete", "merge", "truncate", "copy", "drop", "alter", "set", "attach", "detach"},
+  return std::ranges::any_of(std::array{"create", "insert", "update", "delete", "merge", "truncate", "copy", "drop",
+                                        "alter", "set", "attach", "detach"},
                              [&](std::string_view word) { return first.is(word); });
 }
 

@@ -74,7 +74,8 @@ class TemplateParser {
   static size_t variable_length(std::string_view text) {
     if (!text.starts_with("${")) return 0;
     const size_t name = std::find_if_not(text.begin() + 2, text.end(), is_letter) - text.begin();
-    const bool is_one = name > 2 && (text[2] < '0' || text[2] > '9') && (text.substr(name).starts_with('}') || text.substr(name).starts_with(":-"));
+    const bool is_one = name > 2 && (text[2] < '0' || text[2] > '9') &&
+                        (text.substr(name).starts_with('}') || text.substr(name).starts_with(":-"));
     return is_one ? text.find('}') + 1 : 0;
   }
 

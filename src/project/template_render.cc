@@ -115,7 +115,9 @@ class Renderer {
     out_.text.back() = ' ';
     // In DATE '...' the type goes behind it.
     const std::vector<SqlToken> tokens = sql_tokens(out_.text);
-    const bool is_typed = !tokens.empty() && std::ranges::any_of(typed_literals, [&](std::string_view type) { return tokens.back().is(type); });
+    const bool is_typed = !tokens.empty() && std::ranges::any_of(typed_literals, [&](std::string_view type) {
+      return tokens.back().is(type);
+    });
     if (is_typed) std::fill_n(out_.text.data() + tokens.back().start, tokens.back().end - tokens.back().start, ' ');
     TG_TRY(append(is_typed ? fmt::format("NULL::{} ", tokens.back().value) : "NULL "));
     drops_quote_ = true;
