@@ -58,7 +58,7 @@ HEAD = "source:\n  url: sqlite:../source.db\ntables:\n  - name: t\n"
         ("source:\n  url: ${NOT_SET}", 2, "the variable NOT_SET is not set"),
         ("source:\n  url: oracle://x", 2, "cannot read that kind of source.url"),
         ("source:\n  tap: tap-postgres\n  config:\n    hots: x", 4, 'did you mean "host"?'),
-        (HEAD.encode() + b"    where: v = 'caf\xe9'", 5, "not UTF-8"),
+        (f"{HEAD}    # café\n".encode() + b"    where: v = 'caf\xe9'", 6, "not UTF-8"),
     ],
     ids=lambda value: str(value)[-24:],
 )

@@ -76,7 +76,9 @@ def test_a_file_with_many_deletes_is_rewritten(project, source):
     for last_id, n, compacted in ((4000, 100, False), (6000, 200, False), (100, 300, True)):
         source.sql("UPDATE t SET n = ? WHERE id <= ?", n, last_id)
         assert (project.run()["t"]["upkeep"] is not None) == compacted
-    assert [file.content for file in project.table().live_files()] == [0, 0]
+    # The first file is down to its living rows. That of the second change has too few deletes.
+    files = sorted((file.content, file.record_count) for file in project.table().live_files())
+    assert files == [(0, 100), (0, 6000), (0, 40_050 - 6000), (1, 100)]
     project.table().check(source.rows("t"))
 
 
