@@ -21,7 +21,7 @@ std::string coloured(Outcome outcome, std::string_view text) {
 std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
 
 std::string result_of_model(const TableRecord& table) {
-  const std::string rows = counted(table.rows_read, "row") + (table.whole && !table.changed ? " (unchanged)" : "");
+  std::string rows = counted(table.rows_read, "row") + (table.whole && !table.changed ? " (unchanged)" : "");
   if (table.partitions.is_null()) return rows;
   const int64_t succeeded = table.partitions.value("succeeded", 0);
   const int64_t dropped = table.partitions.value("dropped", 0);

@@ -193,7 +193,7 @@ Result<void> ModelSql::run(SqlEngine& engine, const Template& script, const Temp
   for (const std::string_view& statement : statements) {
     const bool is_last = &statement == &statements.back();
     std::string sql = with_readable_files(statement, scope.partition);
-    if (is_last) sql = frame.before + sql + frame.after;
+    if (is_last) sql.insert(0, frame.before).append(frame.after);
     const Result<void> done = stream(engine, sql, is_last ? take : nullptr);
     if (done) continue;
     const auto first = std::count(rendered.text.data(), statement.data(), '\n');

@@ -185,6 +185,7 @@ Result<void> ModelWriter::stage(std::span<const PartitionResult> results, Names 
       return fail("the table has no column " + quote(name), "rebuild it with `run --full`");
   }
   std::vector<RowSource> steps;
+  steps.reserve(sound.size());
   for (const PartitionResult* result : sound)
     steps.push_back({(*result->rows)->bytes(),
                      [this, result](const ResultRows::Visit& visit) { return for_each(*result, visit); }});

@@ -141,7 +141,8 @@ Result<void> Refresh::find_columns() {
   for (const auto& [field, expression] : model_.partitions.by) empty.data[field] = nullptr;
   PartitionResult result{.partition = &empty};
   ResultRoom room;
-  TG_TRY(PartitionRunner(model_, plan_, context_.sql, 1, [](int64_t) {}).run_some({&result, 1}, room, longest_round));
+  std::ignore = TG_TRY(
+      PartitionRunner(model_, plan_, context_.sql, 1, [](int64_t) {}).run_some({&result, 1}, room, longest_round));
   TG_TRY(context_.sql.check());
   ResultRows rows = TG_TRY(within("its table has no rows, and so no partition to find its columns with", *result.rows));
   return writer_.admit(rows);

@@ -111,10 +111,12 @@ class FileRun {
       files.clear();
       ledger_is_read_ = false;
     } else if (!whole_) {
-      std::optional<Ledger> stored = TG_TRY(read_ledger());
-      if (stored) ledger_ = *std::move(stored);
-      if (!stored) cause = "its ledger of files is lost";
-      if (!stored) position_.has_gaps = true;
+      if (std::optional<Ledger> stored = TG_TRY(read_ledger())) {
+        ledger_ = *std::move(stored);
+      } else {
+        cause = "its ledger of files is lost";
+        position_.has_gaps = true;
+      }
       rereads_ = !cause.empty();
       if (rereads_) {
         record_.warnings.push_back(cause + ", so every file is read again");

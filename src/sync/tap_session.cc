@@ -80,7 +80,7 @@ Result<std::string> TapSession::begin(bool is_partial) {
     TG_TRY(mended.write(context_.target));
     saved_ = mended;
   }
-  const std::string state = goes_on ? without_bookmarks(start_, restarted) : "";
+  std::string state = goes_on ? without_bookmarks(start_, restarted) : "";
   if (goes_on && state.empty() && !saved_.state.empty()) {
     context_.observer.warn(
         context_.pipeline().name,
@@ -296,6 +296,7 @@ Result<void> TapSession::end(Result<void> outcome) {
 std::vector<TableReport> TapSession::reports(const std::optional<Error>& failure) && {
   if (committing_.valid()) committing_.wait();
   std::vector<TableReport> all;
+  all.reserve(tables_.size());
   for (TapTable& table : tables_) all.push_back(std::move(table).finish(failure));
   return all;
 }
