@@ -18,6 +18,7 @@ namespace tidegate {
 namespace {
 
 constexpr int pipe_bytes = 1 << 20;
+constexpr size_t read_bytes = size_t{256} << 10;  // Still in the processor's cache when it is parsed.
 constexpr size_t kept_error_bytes = size_t{32} << 10;
 
 // What the program has left running may hold its output open, and gets this long to finish writing.
@@ -52,12 +53,17 @@ void wait_for(pid_t child) {
   }
 }
 
-// Closes `from` at its end.
-Result<std::string_view> read_some(Descriptor& from, std::string& buffer) {
-  const ssize_t count = ::read(from.number(), buffer.data(), buffer.size());
+// Appends to `text`, and closes `from` at its end.
+Result<void> read_some(Descriptor& from, std::string& text) {
+  const size_t before = text.size();
+  ssize_t count = 0;
+  text.resize_and_overwrite(before + read_bytes, [&](char* data, size_t) {
+    count = ::read(from.number(), data + before, read_bytes);
+    return before + std::max<ssize_t>(count, 0);
+  });
   if (count < 0 && errno != EINTR) return cannot("read from a pipe");
   if (count == 0) from = Descriptor();
-  return std::string_view(buffer).substr(0, std::max<ssize_t>(count, 0));
+  return {};
 }
 
 }  // namespace
@@ -93,7 +99,6 @@ Result<std::unique_ptr<Process>> Process::start(const Names& words, const std::s
   process->error_ = std::move(error.reader);
   process->report_ = std::move(report.reader);
   process->lifeline_ = std::move(lifeline.writer);
-  process->buffer_.resize(pipe_bytes);
   return process;
 }
 
@@ -105,7 +110,7 @@ Process::~Process() {
 }
 
 Result<void> Process::read_errors() {
-  errors_ += TG_TRY(read_some(error_, buffer_));
+  TG_TRY(read_some(error_, errors_));
   if (errors_.size() <= 2 * kept_error_bytes) return {};
   // Part of a line could be part of a secret, which no one would know for one.
   const size_t line = errors_.find('\n', errors_.size() - kept_error_bytes);
@@ -119,7 +124,7 @@ Result<void> Process::read(std::string& output, Micros patience) {
   if (::poll(wanted.data(), wanted.size(), static_cast<int>(patience / 1000)) < 0 && errno != EINTR)
     return cannot("wait for a program");
   silent_since_exit_ = wanted[0].revents != 0 || !ending_ ? 0 : silent_since_exit_ + steady_now() - start;
-  if (wanted[0].revents != 0) output += TG_TRY(read_some(output_, buffer_));
+  if (wanted[0].revents != 0) TG_TRY(read_some(output_, output));
   if (wanted[1].revents != 0) TG_TRY(read_errors());
   if (wanted[2].revents == 0) return {};
   KeeperReport report{.status = SIGKILL};  // Unless it says otherwise, the keeper was killed, and the program with it.

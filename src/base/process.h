@@ -59,7 +59,6 @@ class Process {
   pid_t keeper_ = 0;
   Descriptor output_, error_, report_, lifeline_;
   std::string errors_;
-  std::string buffer_;
   std::optional<Ending> ending_;
   Micros silent_since_exit_ = 0;
 };

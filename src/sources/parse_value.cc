@@ -50,6 +50,10 @@ bool comes_back(std::string_view text, Float value) {
 }
 
 Misfit parse_boolean(ColumnBuilder& column, std::string_view text) {
+  if (text == "true" || text == "false") {
+    column.append(text.size() == 4);
+    return nullptr;
+  }
   const std::string word = lower(text);
   const bool yes = word == "1" || word == "t" || word == "true";
   if (!yes && word != "0" && word != "f" && word != "false") return "is not true, false, 1 or 0";

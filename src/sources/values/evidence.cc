@@ -153,7 +153,7 @@ bool Evidence::see_members(const JsonValue& record, bool zoned) {
   size_t next = 0;  // Most records have their keys in one order.
   for (const JsonValue& member : record) {
     if (fields_.size() > most_columns) break;
-    if (next >= fields_.size() || fields_[next].name != member.key) next = place_of(member.key);
+    if (next >= fields_.size() || !is_same_name(fields_[next].name, member.key)) next = place_of(member.key);
     learnt |= fields_[next++].evidence.see(member, zoned);
   }
   return learnt || fields_.size() != before;

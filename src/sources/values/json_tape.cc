@@ -63,7 +63,7 @@ void write(const JsonValue& value, std::string& out) {
 
 const JsonValue* JsonValue::find(std::string_view name) const {
   for (const JsonValue& member : *this) {
-    if (member.key == name) return member.is_null() ? nullptr : &member;
+    if (is_same_name(member.key, name)) return member.is_null() ? nullptr : &member;
   }
   return nullptr;
 }
@@ -80,6 +80,7 @@ class JsonTape::Parser {
   simdjson::error_code parse(std::string_view text, bool mends) {
     values_.clear();
     mends_ = mends;
+    has_escapes_ = text.contains('\\');
     lazy::document document;
     lazy::value root;
     if (const auto error = parser_.iterate(text.data(), text.size(), text.size() + padding).get(document)) return error;
@@ -91,19 +92,17 @@ class JsonTape::Parser {
   const JsonValue* root() const { return values_.data(); }
 
  private:
-  simdjson::error_code take(lazy::value value, std::string_view key, int level) {
+  // Inlined, so that a value which is not nested stays in registers.
+  [[gnu::always_inline]] simdjson::error_code take(lazy::value value, std::string_view key, int level) {
     std::string_view token = value.raw_json_token();
     if (token.empty()) return simdjson::TAPE_ERROR;
-    if (token[0] == '"') return value.get_string(mends_).get(values_.emplace_back(Kind::string, 1, key).text);
-    if (token[0] == '{' || token[0] == '[') {
-      if (level > most_levels) return simdjson::DEPTH_ERROR;
-      const size_t at = values_.size();
-      values_.emplace_back(token[0] == '{' ? Kind::object : Kind::list, 1, key);
-      const auto error = token[0] == '{' ? take_members(value, level + 1) : take_items(value, level + 1);
-      values_[at].size = static_cast<uint32_t>(values_.size() - at);
-      return error;
-    }
+    if (token[0] == '{' || token[0] == '[') return take_nested(value, token[0] == '{', key, level);
     if (token.back() <= ' ') token = trim(token);
+    if (token[0] == '"') {
+      std::string_view& text = values_.emplace_back(Kind::string, 1, key, token.substr(1, token.size() - 2)).text;
+      // Either way it must be taken: simdjson would pass over one that has a colon after it, with all that follows.
+      return has_escapes_ ? value.get_string(mends_).get(text) : value.get_raw_json_string().error();
+    }
     const Kind kind = is_number(token)                      ? Kind::number
                       : token == "true" || token == "false" ? Kind::boolean
                                                             : Kind::null;
@@ -111,12 +110,21 @@ class JsonTape::Parser {
     return kind != Kind::null || token == "null" ? simdjson::SUCCESS : simdjson::TAPE_ERROR;
   }
 
+  simdjson::error_code take_nested(lazy::value value, bool is_object, std::string_view key, int level) {
+    if (level > most_levels) return simdjson::DEPTH_ERROR;
+    const size_t at = values_.size();
+    values_.emplace_back(is_object ? Kind::object : Kind::list, 1, key);
+    const auto error = is_object ? take_members(value, level + 1) : take_items(value, level + 1);
+    values_[at].size = static_cast<uint32_t>(values_.size() - at);
+    return error;
+  }
+
   simdjson::error_code take_members(lazy::value object, int level) {
     for (auto member : object.get_object()) {
       std::string_view key;
       lazy::value value;
       if (const auto error = member.escaped_key().get(key)) return error;
-      if (key.contains('\\')) {
+      if (has_escapes_ && key.contains('\\')) {
         if (const auto error = member.unescaped_key(mends_).get(key)) return error;
       }
       if (const auto error = member.value().get(value)) return error;
@@ -137,6 +145,7 @@ class JsonTape::Parser {
   lazy::parser parser_;
   std::vector<JsonValue> values_;
   bool mends_ = false;
+  bool has_escapes_ = false;
 };
 
 JsonTape::JsonTape() : parser_(std::make_unique<Parser>()) {}

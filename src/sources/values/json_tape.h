@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -9,6 +10,18 @@
 #include "base/error.h"
 
 namespace tidegate {
+
+// As ==, which for names costs more in calling memcmp than in comparing.
+inline bool is_same_name(std::string_view a, std::string_view b) {
+  const size_t size = a.size();
+  if (size != b.size()) return false;
+  const auto ends_match = [&](size_t width) {
+    return std::memcmp(a.data(), b.data(), width) == 0 &&
+           std::memcmp(a.data() + size - width, b.data() + size - width, width) == 0;
+  };
+  if (size >= 8) return size <= 16 ? ends_match(8) : a == b;
+  return size >= 4 ? ends_match(4) : size >= 2 ? ends_match(2) : a == b;
+}
 
 // One value of a JSON text. Its members follow it in memory. A number is kept as it was written.
 struct JsonValue {

@@ -14,10 +14,26 @@ TEST(JsonTape, keeps_numbers_as_they_were_written) {
   EXPECT_EQ(value->json(), R"({"a":[1.10,-0,1E400,NaN,-Infinity],"b":{"c":"\"é"}})");
 }
 
+TEST(JsonTape, a_string_is_the_same_with_or_without_an_escape_elsewhere) {
+  JsonTape tape;
+  for (const std::string last : {R"("")", R"("\n")"})
+    EXPECT_EQ(must(tape.parse("[ \" é \"\t,\"\"\r\n, " + last + " ]"))->json(), R"([" é ","",)" + last + "]");
+}
+
+TEST(JsonTape, names_differ_in_any_one_byte) {
+  for (std::string name; name.size() < 40; name += 'a') {
+    EXPECT_TRUE(is_same_name(name, std::string(name)));
+    EXPECT_FALSE(is_same_name(name, name + 'a'));
+    for (size_t at = 0; at < name.size(); ++at) EXPECT_FALSE(is_same_name(name, std::string(name).replace(at, 1, "b")));
+  }
+}
+
 TEST(JsonTape, refuses_what_is_not_json) {
   JsonTape tape;
-  for (const char* text : {"", "{", "[01]", "[1.]", "[nul]", "[truex]", "[1,]", "[1 2]", R"({"a"})", R"({"a":1,})",
-                           "{}{}", "[1}", R"(["\x"])"})
+  for (const char* text : {"",          "{",          "[01]",         "[1.]",           "[nul]",     "[truex]",
+                           "[1,]",      "[1 2]",      R"({"a"})",     R"({"a":1,})",    "{}{}",      "[1}",
+                           R"(["\x"])", R"(["a":1])", R"([["a":1]])", R"({"a":"b":1})", R"(["a"b])", R"(["a" "b"])",
+                           R"(["a])",   "[\"\t\"]",   "[\"\xE9\"]"})
     EXPECT_FALSE(tape.parse(text)) << text;
 }
 

@@ -73,7 +73,7 @@ void ValueRows::Slot::fill(ColumnBuilder& column, const Evidence* evidence) {
 
 // Most records have their keys in one order, so `next` is the likeliest.
 ValueRows::Slot* ValueRows::Slot::find(std::string_view name, size_t& next) {
-  if (next >= members.size() || members[next].key != name) {
+  if (next >= members.size() || !is_same_name(members[next].key, name)) {
     const auto place = places.find(std::string(name));
     if (place == places.end()) return nullptr;
     next = place->second;
