@@ -88,6 +88,8 @@ add_layer(project yaml-cpp::yaml-cpp)
 add_layer(run)
 add_layer(sync)
 add_layer(models OpenSSL::Crypto)
+add_layer(schedule)
+add_layer(server)
 add_layer(cli CLI11::CLI11)
 
 add_executable(tidegate src/cli/main.cc)
@@ -117,7 +119,8 @@ else()
   target_link_libraries(fuzz_targets PRIVATE tidegate_sources)
 endif()
 
-# Preloaded into the program by the crash tests.
+# Preloaded into the program by the tests of crashes and of schedules.
+add_library(clock_shifter MODULE tests/support/clock_shifter.cc)
 add_library(fault_injector MODULE tests/support/fault_injector.cc)
 target_link_libraries(fault_injector PRIVATE ${CMAKE_DL_LIBS})
 

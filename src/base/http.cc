@@ -6,19 +6,69 @@
 #include <algorithm>
 #include <array>
 
+#include "base/interrupt.h"
+
 namespace tidegate {
 namespace {
 
 struct Collector {
-  std::string& body;
-  size_t most_bytes;
+  CURL* curl;
+  const HttpRequest& request;
+  HttpResponse response;
+  Result<void> outcome;
+
+  void read_head() {
+    long status = 0;
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    response.status = static_cast<int>(status);
+    for (curl_header* header = nullptr; (header = curl_easy_nextheader(curl, CURLH_HEADER, -1, header)) != nullptr;) {
+      const std::string name = lower(header->name);
+      std::string& value = response.headers[name];
+      value = (name == "link" && !value.empty() ? value + ", " : "") + header->value;
+    }
+  }
+
+  Result<void> take(std::string_view piece) {
+    if (response.status == 0) read_head();
+    if (request.on_body && response.status / 100 == 2) return request.on_body(response, piece);
+    if (response.body.size() + piece.size() > request.most_response_bytes)
+      return fail(fmt::format("the response is larger than {} MiB", request.most_response_bytes >> 20));
+    response.body += piece;
+    return {};
+  }
 };
 
 size_t collect(char* data, size_t /*one*/, size_t count, void* into) {
-  const Collector& collector = *static_cast<Collector*>(into);
-  if (collector.body.size() + count > collector.most_bytes) return 0;
-  collector.body.append(data, count);
-  return count;
+  Collector& collector = *static_cast<Collector*>(into);
+  collector.outcome = catching([&] { return collector.take({data, count}); });
+  return collector.outcome ? count : CURL_WRITEFUNC_ERROR;
+}
+
+int unless_interrupted(void* into, curl_off_t /*to_get*/, curl_off_t /*got*/, curl_off_t /*to_send*/,
+                       curl_off_t /*sent*/) {
+  Result<void>& outcome = static_cast<Collector*>(into)->outcome;
+  if (outcome) outcome = check_interrupt();
+  return outcome ? 0 : 1;
+}
+
+using Url = std::unique_ptr<CURLU, decltype(&curl_url_cleanup)>;
+
+std::string part_of(const Url& url, CURLUPart part, unsigned flags = 0) {
+  char* text = nullptr;
+  const std::string copy = curl_url_get(url.get(), part, &text, flags) == CURLUE_OK ? text : "";
+  curl_free(text);
+  return copy;
+}
+
+// Each of `texts` is read against those before it. Null unless that gives an http or https URL.
+Url parse_url(const Names& texts) {
+  Url url(curl_url(), curl_url_cleanup);
+  for (const std::string& text : texts) {
+    if (text.contains('\0') || curl_url_set(url.get(), CURLUPART_URL, text.c_str(), 0) != CURLUE_OK)
+      return {nullptr, nullptr};
+  }
+  if (const std::string scheme = part_of(url, CURLUPART_SCHEME); scheme != "http" && scheme != "https") url.reset();
+  return url;
 }
 
 Result<HttpResponse> perform(CURL* curl, const HttpRequest& request) {
@@ -40,8 +90,7 @@ Result<HttpResponse> perform(CURL* curl, const HttpRequest& request) {
     headers.reset(curl_slist_append(headers.release(), line.c_str()));
   }
 
-  HttpResponse response;
-  Collector collector{response.body, request.most_response_bytes};
+  Collector collector{curl, request};
   std::array<char, CURL_ERROR_SIZE> problem{};
   curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
@@ -50,10 +99,17 @@ Result<HttpResponse> perform(CURL* curl, const HttpRequest& request) {
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 10L);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, 60L);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, static_cast<long>(request.most_silence / one_second));
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, problem.data());
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &collector);
+  if (request.on_body) {
+    curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "");
+    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 256L << 10);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, unless_interrupted);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &collector);
+  }
   if (const std::string bundle = environment("SSL_CERT_FILE"); !bundle.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAINFO, bundle.c_str());
   }
@@ -64,21 +120,15 @@ Result<HttpResponse> perform(CURL* curl, const HttpRequest& request) {
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request.body.data());
   }
   const CURLcode code = curl_easy_perform(curl);
-  long status = 0;
-  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-  for (curl_header* header = nullptr; (header = curl_easy_nextheader(curl, CURLH_HEADER, -1, header)) != nullptr;) {
-    response.headers[lower(header->name)] = header->value;
-  }
+  if (collector.response.status == 0) collector.read_head();
   curl_easy_reset(curl);
 
-  if (code == CURLE_WRITE_ERROR)
-    return fail(fmt::format("the response is larger than {} MiB", request.most_response_bytes >> 20));
+  TG_TRY(collector.outcome);
   const std::string cause = printable(problem[0] != '\0' ? problem.data() : curl_easy_strerror(code));
   if (code == CURLE_PEER_FAILED_VERIFICATION) return fail(cause, "name its authority's certificate in SSL_CERT_FILE");
   if (code == CURLE_URL_MALFORMAT) return fail(ErrorKind::config, "its address is not a URL");
   if (code != CURLE_OK) return fail(ErrorKind::unavailable, cause);
-  response.status = static_cast<int>(status);
-  return response;
+  return std::move(collector.response);
 }
 
 }  // namespace
@@ -104,6 +154,26 @@ std::string url_encode(std::string_view text) {
     encoded += plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
   }
   return encoded;
+}
+
+std::optional<std::string> resolve_url(const std::string& base, const std::string& reference) {
+  const Url url = parse_url({base, reference});
+  return url ? std::optional(part_of(url, CURLUPART_URL)) : std::nullopt;
+}
+
+std::string origin_of(const std::string& url) {
+  const Url parsed = parse_url({url});
+  if (!parsed) return "";
+  return fmt::format("{}://{}:{}", part_of(parsed, CURLUPART_SCHEME), lower(part_of(parsed, CURLUPART_HOST)),
+                     part_of(parsed, CURLUPART_PORT, CURLU_DEFAULT_PORT));
+}
+
+std::optional<Micros> parse_retry_after(const std::string& value) {
+  constexpr int64_t most_seconds = int64_t{1} << 32;
+  if (const auto seconds = parse_integer(trim(value)))
+    return std::clamp<int64_t>(*seconds, 0, most_seconds) * one_second;
+  const time_t date = curl_getdate(value.c_str(), nullptr);
+  return date < 0 ? std::nullopt : std::optional(std::max<Micros>(date * one_second - now(), 0));
 }
 
 bool is_passing_status(int status) { return status == 408 || status == 429 || (status >= 500 && status != 501); }

@@ -26,6 +26,10 @@ void catch_interrupts() {
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
 }
 
+void interrupt_self() {
+  if (interrupting_signal() == 0) ::kill(::getpid(), SIGTERM);
+}
+
 int interrupting_signal() { return received.load(std::memory_order_relaxed); }
 
 FinishDespiteSignal::FinishDespiteSignal() { ++finishing; }

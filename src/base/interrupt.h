@@ -9,6 +9,9 @@ namespace tidegate {
 // and so do eight seconds more: a server that is silent holds work up for minutes, and we may end at any moment.
 void catch_interrupts();
 
+// Has the work stop as if SIGTERM had come.
+void interrupt_self();
+
 // The signal that asked us to stop, or 0.
 int interrupting_signal();
 

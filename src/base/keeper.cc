@@ -21,7 +21,6 @@ constexpr int report_descriptor = 3;
 constexpr int lifeline_descriptor = 4;
 constexpr int close_range_call = 436;  // Linux has it since 5.9, with this number on every processor.
 constexpr int step_ms = 10;
-constexpr int grace_ms = 2000;
 
 void tell(KeeperReport report) {
   if (::write(report_descriptor, &report, sizeof report) < 0) return;  // Nobody is left to hear it.
@@ -52,7 +51,7 @@ void arrange_descriptors(const KeeperOrders& orders) {
   sigset_t none;
   sigemptyset(&none);
   ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
-  if (::chdir(orders.folder) == 0) ::execv(orders.arguments[0], orders.arguments);
+  if (::chdir(orders.folder) == 0) ::execve(orders.arguments[0], orders.arguments, orders.variables);
   give_up();
 }
 
@@ -66,12 +65,13 @@ bool reap(pid_t program) {
   return child == 0;
 }
 
-// Orphans become our children, wherever they have gone.
-void signal_children(int signal) {
+// Orphans become our children, wherever they have gone. Those of `group` have had the signal, and a second one may
+// end them before they have tidied up.
+void signal_children(int signal, pid_t group) {
   const int list = ::open("/proc/thread-self/children", O_RDONLY);
   pid_t child = 0;
   for (char c = 0; ::read(list, &c, 1) == 1; child = c == ' ' ? 0 : child * 10 + (c - '0')) {
-    if (c == ' ' && child > 0) ::kill(child, signal);
+    if (c == ' ' && child > 0 && ::getpgid(child) != group) ::kill(child, signal);
   }
   ::close(list);
 }
@@ -97,11 +97,11 @@ void signal_children(int signal) {
     if (events[1].revents != 0 && ::read(events[1].fd, &signal, sizeof signal) > 0) reap(program);
   }
   // A process that even SIGKILL does not end must not hold us for ever.
-  for (int waited = 0; reap(program) && waited < 2 * grace_ms; waited += step_ms) {
-    const int signal = waited < grace_ms ? SIGTERM : SIGKILL;
+  for (int waited = 0; reap(program) && waited < 2 * orders.grace_ms; waited += step_ms) {
+    const int signal = waited < orders.grace_ms ? SIGTERM : SIGKILL;
     if (waited == 0 || signal == SIGKILL) {
       ::kill(-program, signal);
-      signal_children(signal);
+      signal_children(signal, program);
     }
     ::poll(nullptr, 0, step_ms);
   }

@@ -8,11 +8,13 @@ namespace tidegate {
 
 struct KeeperOrders {
   char* const* arguments;  // The first is the program's path.
+  char* const* variables;
   const char* folder;
   int output;  // These are descriptors.
   int error;
   int report;  // Gets a KeeperReport.
   int lifeline;
+  int grace_ms;  // Between SIGTERM and SIGKILL.
 };
 
 struct KeeperReport {

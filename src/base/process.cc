@@ -7,8 +7,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstring>
 #include <filesystem>
 
 #include "base/keeper.h"
@@ -78,19 +80,32 @@ Descriptor::~Descriptor() {
 }
 
 Result<std::unique_ptr<Process>> Process::start(const Names& words, const std::string& folder) {
+  return start(words, folder, {});
+}
+
+Result<std::unique_ptr<Process>> Process::start(const Names& words, const std::string& folder, Options options) {
   Names copies = words;
   copies[0] = TG_TRY(locate(words[0], folder));
   std::vector<char*> arguments;
   for (std::string& word : copies) arguments.push_back(word.data());
   arguments.push_back(nullptr);
+  std::vector<char*> variables;
+  for (char** own = environ; *own != nullptr; ++own) {
+    const std::string_view name(*own, std::strcspn(*own, "=") + 1);
+    if (std::ranges::none_of(options.variables, [&](const std::string& given) { return given.starts_with(name); }))
+      variables.push_back(*own);
+  }
+  for (std::string& variable : options.variables) variables.push_back(variable.data());
+  variables.push_back(nullptr);
 
   Pipe output = TG_TRY(Pipe::open());
   Pipe error = TG_TRY(Pipe::open());
   Pipe report = TG_TRY(Pipe::open());
   Pipe lifeline = TG_TRY(Pipe::open());
   ::fcntl(output.reader.number(), F_SETPIPE_SZ, pipe_bytes);  // Only a matter of speed.
-  const pid_t keeper = start_keeper({arguments.data(), folder.c_str(), output.writer.number(), error.writer.number(),
-                                     report.writer.number(), lifeline.reader.number()});
+  const pid_t keeper = start_keeper({arguments.data(), variables.data(), folder.c_str(), output.writer.number(),
+                                     (options.joins_errors ? output : error).writer.number(), report.writer.number(),
+                                     lifeline.reader.number(), static_cast<int>(options.grace / 1000)});
   if (keeper < 0) return cannot("start a process");
 
   std::unique_ptr<Process> process(new Process());

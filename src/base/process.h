@@ -35,8 +35,15 @@ class Process {
     int signal = 0;  // Unless 0, what killed it.
   };
 
+  struct Options {
+    Names variables;                // "NAME=value", beside those of our own environment.
+    bool joins_errors = false;      // Its standard error is part of its output.
+    Micros grace = 2 * one_second;  // Between the SIGTERM that ends it and SIGKILL.
+  };
+
   // `words[0]` is a path, or a name on PATH. No shell is involved. ErrorKind::not_found if there is no such program.
   static Result<std::unique_ptr<Process>> start(const Names& words, const std::string& folder);
+  static Result<std::unique_ptr<Process>> start(const Names& words, const std::string& folder, Options options);
 
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
@@ -44,6 +51,9 @@ class Process {
 
   // Waits at most `patience` for output, and appends what there is.
   Result<void> read(std::string& output, Micros patience);
+
+  // Sends SIGTERM, and in time SIGKILL. Its output can still be read.
+  void stop() { lifeline_ = Descriptor(); }
 
   // Once it has exited and all of its output has been read.
   std::optional<Ending> ending() const;

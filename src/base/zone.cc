@@ -11,7 +11,8 @@ namespace {
 bool is_utc(std::string_view zone) { return zone == "UTC" || zone == "Etc/UTC" || zone == "GMT"; }
 
 std::chrono::sys_info rule_at(std::string_view zone, Micros instant) {
-  return std::chrono::locate_zone(zone)->get_info(std::chrono::sys_seconds(std::chrono::seconds(instant / one_second)));
+  return std::chrono::locate_zone(zone)->get_info(
+      std::chrono::sys_time<std::chrono::microseconds>(std::chrono::microseconds(instant)));
 }
 
 }  // namespace
@@ -32,6 +33,12 @@ Micros instant_of(std::string_view zone, Micros wall) {
   if (is_utc(zone)) return wall;
   const std::chrono::local_time<std::chrono::microseconds> shown{std::chrono::microseconds(wall)};
   return std::chrono::locate_zone(zone)->to_sys(shown, std::chrono::choose::earliest).time_since_epoch().count();
+}
+
+std::optional<Micros> next_clock_change(std::string_view zone, Micros instant) {
+  if (is_utc(zone)) return std::nullopt;
+  const int64_t seconds = rule_at(zone, instant).end.time_since_epoch().count();
+  return seconds < latest_time / one_second ? std::optional(seconds * one_second) : std::nullopt;
 }
 
 std::optional<Micros> clocks_went_back_to(std::string_view zone, Micros from, Micros to) {

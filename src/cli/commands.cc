@@ -11,6 +11,7 @@
 #include "cli/reports.h"
 #include "models/model_run.h"
 #include "project/text_file.h"
+#include "schedule/schedule_status.h"
 #include "sources/singer/state_text.h"
 #include "sync/query.h"
 #include "sync/state.h"
@@ -29,12 +30,15 @@ void print_warnings(const Names& warnings) {
 
 Result<Pipeline> one_pipeline(const Project& project, const std::string& name) {
   if (name.empty()) return usage("NAME is empty", "name a pipeline");
-  return TG_TRY(project.select(name)).homes()[0];
+  const std::vector<Pipeline> homes = TG_TRY(project.select(name)).homes();
+  if (homes.empty()) return usage(quote(name) + " is a workflow, which has no tables", "name a pipeline or a model");
+  return homes[0];
 }
 
 Result<std::vector<Pipeline>> chosen_pipelines(const Arguments& arguments) {
   const Project project = TG_TRY(Project::open(arguments.project));
   const Project::Selection chosen = TG_TRY(project.select(arguments.name));
+  if (!arguments.name.empty()) TG_TRY(one_pipeline(project, arguments.name));
   if (!arguments.tables.empty() && chosen.pipelines.size() == 1) return chosen.pipelines;
   if (arguments.tables.empty() || chosen.homes().size() == 1) return chosen.homes();
   return usage("--table needs the NAME of its pipeline", "as in `tidegate run shop --table orders`");
@@ -90,7 +94,19 @@ Result<int> status(const Arguments& arguments) {
   const Project project = TG_TRY(Project::open(arguments.project));
   std::vector<PipelineStatus> all;
   const Project::Selection chosen = TG_TRY(project.select(arguments.name));
-  for (const Pipeline& pipeline : chosen.homes()) all.push_back(TG_TRY(read_status(pipeline, max_age)));
+  const auto add_schedules = [&](const Result<Runnable>& runnable) {
+    const Result<void> added =
+        runnable.and_then([&](const Runnable& one) { return add_schedule_status(one, max_age, all.back()); });
+    if (!added) all.back().problems.push_back(added.error());
+  };
+  for (const Pipeline& pipeline : chosen.homes()) {
+    all.push_back(TG_TRY(read_status(pipeline, max_age)));
+    add_schedules(Runnable::of(pipeline));
+  }
+  for (const Project::WorkflowEntry* entry : chosen.workflows) {
+    all.push_back({.name = entry->name, .is_workflow = true});
+    add_schedules(Runnable::of(project, *entry));
+  }
   for (size_t i = chosen.pipelines.size(); const ModelEntry* entry : chosen.models) {
     if (!entry->model) all[i].problems.push_back(entry->model.error());
     ++i;
@@ -107,6 +123,7 @@ Result<int> status(const Arguments& arguments) {
 
 Result<int> logs(const Arguments& arguments) {
   const Project project = TG_TRY(Project::open(arguments.project));
+  if (!arguments.name.empty() && !TG_TRY(project.select(arguments.name)).workflows.empty()) return sessions(arguments);
   const Pipeline pipeline = TG_TRY(one_pipeline(project, arguments.name));
   std::vector<RunRecord> runs;
   Names warnings;

@@ -34,15 +34,27 @@ struct Arguments {
   std::optional<std::string> as_of;
   bool history = false;
   bool raw = false;
+  std::optional<std::string> session;
+  bool due = false;
+  bool rerun = false;
+  std::string from;
+  std::string to;
+  std::optional<int> port;
+  int jobs = 8;
 };
 
 int threads_of(const Arguments& arguments);
+void start_running();  // From now on a signal asks the work to stop.
 std::unexpected<Error> usage(std::string message, std::string hint);
 
 // Each returns its exit status, or a failure that has not been printed yet.
 using Command = Result<int> (*)(const Arguments&);
 
 Result<int> run(const Arguments& arguments);
+Result<int> run_due(const Arguments& arguments);
+Result<int> backfill(const Arguments& arguments);
+Result<int> sessions(const Arguments& arguments);
+Result<int> serve(const Arguments& arguments);
 Result<int> refresh(const Arguments& arguments);
 Result<int> partitions(const Arguments& arguments);
 Result<int> status(const Arguments& arguments);

@@ -22,6 +22,7 @@ class CommandLine {
     add_common_options(app_);
     add_run();
     add_models();
+    add_schedules();
     add_reports();
     add_state();
     add_query();
@@ -81,7 +82,7 @@ class CommandLine {
   }
 
   CLI::Option* add_name(CLI::App& app, const std::string& more = "") {
-    return app.add_option("NAME", arguments_.name, "A pipeline or model, or the path of its file" + more)
+    return app.add_option("NAME", arguments_.name, "A pipeline, model or workflow, or the path of its file" + more)
         ->type_name("");
   }
 
@@ -101,15 +102,58 @@ class CommandLine {
     CLI::Option* full =
         app.add_flag("--full", arguments_.full, "Ignore bookmarks and load every row again; needs NAME or --all");
     app.add_flag("--all", arguments_.all, "Run every pipeline and model")->excludes(name);
-    add_tables(app, "Only this table; may be repeated");
+    CLI::Option* tables = add_tables(app, "Only this table; may be repeated");
     CLI::Option* dry = app.add_flag("--dry-run", arguments_.dry_run, "Say what would be read, and write nothing");
     CLI::Option* follow =
         app.add_flag("--follow", arguments_.follow, "Keep reading changes until a signal comes")->excludes(dry);
     app.add_option("--interval", arguments_.interval, "How often --follow commits (default: 5s)")
         ->needs(follow)
         ->option_text("TIME");
-    add_partition_flags(app, {full, follow});
+    CLI::Option* session = app.add_option_function<std::string>(
+                                  "--session", [this](const std::string& time) { arguments_.session = time; },
+                                  "The session to run for (default: the last that has come due)")
+                               ->excludes(follow)
+                               ->type_name("TIME");
+    CLI::Option* rerun =
+        app.add_flag("--rerun", arguments_.rerun, "Start a workflow at its first step, even after a failure");
+    CLI::Option* due = app.add_flag("--due", arguments_.due, "Run the scheduled sessions that are due, and exit");
+    for (CLI::Option* other : {full, tables, follow, session, rerun}) due->excludes(other);
+    add_partition_flags(app, {full, follow, due});
     add_threads(app);
+  }
+
+  void add_schedules() {
+    CLI::App& past = add(app_, "backfill", backfill, "Run past sessions, in order",
+                         "tidegate backfill daily --from 2026-04-01 --to 2026-04-07");
+    add_name(past)->required();
+    past.add_option("--from", arguments_.from, "The first date or time")->required()->type_name("DATE");
+    past.add_option("--to", arguments_.to, "The last (default: the last session that has come due)")->type_name("DATE");
+    past.add_flag("--rerun", arguments_.rerun, "Also run those that have completed before");
+    past.add_flag("--dry-run", arguments_.dry_run, "List the sessions, and run none");
+    add_threads(past);
+
+    CLI::App& list =
+        add(app_, "sessions", sessions, "List past sessions, newest first", "tidegate sessions daily --last 5");
+    add_name(list)->required();
+    add_last(list);
+
+    CLI::App& keep =
+        add(app_, "serve", serve, "Run sessions as they come due, until a signal comes", "tidegate serve --port 8080");
+    keep.add_option_function<int>(
+            "--port", [this](int port) { arguments_.port = port; },
+            "Answer /healthz on this port of 127.0.0.1; 0 for any")
+        ->check(CLI::Range(0, 65535))
+        ->option_text("N");
+    keep.add_option("--jobs", arguments_.jobs, "Pipelines, models and workflows at once (default: 8)")
+        ->check(CLI::Range(1, 128))
+        ->option_text("N");
+    add_threads(keep);
+  }
+
+  void add_last(CLI::App& app) {
+    app.add_option("--last", arguments_.last, "How many (default: 10)")
+        ->check(CLI::Range(1, 1'000'000))
+        ->option_text("N");
   }
 
   void add_partition_flags(CLI::App& app, const std::vector<CLI::Option*>& excluded) {
@@ -172,9 +216,7 @@ class CommandLine {
 
     CLI::App& logs_app = add(app_, "logs", logs, "List past runs, newest first", "tidegate logs shop --last 5");
     add_name(logs_app)->required();
-    logs_app.add_option("--last", arguments_.last, "How many (default: 10)")
-        ->check(CLI::Range(1, 1'000'000))
-        ->option_text("N");
+    add_last(logs_app);
   }
 
   void add_state() {
@@ -218,8 +260,9 @@ class CommandLine {
     app.add_flag("--raw", arguments_.raw, "In CSV, do not guard text that a spreadsheet would run as a formula");
   }
 
-  CLI::App app_{"Keeps Iceberg tables up to date from databases, Singer taps and files, reading only what changed.",
-                "tidegate"};
+  CLI::App app_{
+      "Keeps Iceberg tables up to date from databases, Singer taps, files and APIs, reading only what changed.",
+      "tidegate"};
   Arguments arguments_;
   Command command_ = nullptr;
 };

@@ -46,12 +46,16 @@ std::string result_of(const TableRecord& table) {
   return counted(table.rows(), is_full ? "row" : "new row") + (details.empty() ? "" : " (" + join(details, ", ") + ")");
 }
 
+std::string in_capitals(std::string_view word) {
+  std::string capitals(word);
+  std::ranges::transform(word, capitals.begin(), [](char c) { return static_cast<char>(c - 'a' + 'A'); });
+  return capitals;
+}
+
 // "SUCCESS  0.4s  19,825 rows  1.1 MB"
 std::string totals_of(const RunRecord& run) {
-  std::string word(name_of(run.outcome()));
-  std::ranges::transform(word, word.begin(), [](char c) { return static_cast<char>(c - 'a' + 'A'); });
-  return fmt::format("{}  {}  {}  {}", coloured(run.outcome(), word), format_duration(run.duration),
-                     counted(run.rows(), "row"), format_bytes(run.bytes_written()));
+  return fmt::format("{}  {}  {}  {}", coloured(run.outcome(), in_capitals(name_of(run.outcome()))),
+                     format_duration(run.duration), counted(run.rows(), "row"), format_bytes(run.bytes_written()));
 }
 
 // A member of `object` as a cell. An error is its message.
@@ -78,11 +82,15 @@ Json json_list(const std::vector<T>& items) {
   return list;
 }
 
-// Models stand apart, and only if there are some.
+// Models and workflows stand apart, and only if there are some.
 template <typename T>
-std::string json_report(const std::vector<T>& items) {
+std::string json_report(const std::vector<T>& items, const Json& more = Json::object()) {
   Json report{{"pipelines", Json::array()}};
-  for (const T& item : items) report[is_model(item) ? "models" : "pipelines"].push_back(item.to_json());
+  for (const T& item : items) {
+    const Json json = item.to_json();
+    report[json.contains("workflow") ? "workflows" : is_model(item) ? "models" : "pipelines"].push_back(json);
+  }
+  report.update(more);
   return pretty_json(report);
 }
 
@@ -91,7 +99,7 @@ template <typename Extend>
 Json table_rows(const Json& pipelines, const Extend& extend) {
   Json rows = Json::array();
   for (const Json& pipeline : pipelines) {
-    for (const Json& table : pipeline.at("tables")) {
+    for (const Json& table : pipeline.value("tables", Json::array())) {
       Json row = table;
       row["pipeline"] = pipeline.at("pipeline");
       row["table"] = table.at("name");
@@ -102,10 +110,76 @@ Json table_rows(const Json& pipelines, const Extend& extend) {
   return rows;
 }
 
+Json json_of(const std::vector<NamedSession>& sessions) {
+  Json list = Json::array();
+  for (const NamedSession& session : sessions)
+    list.emplace_back(Json{{"name", session.name}}).update(session.record.to_json());
+  return list;
+}
+
+std::string steps_of(const SessionRecord& record) {
+  std::vector<Names> rows;
+  rows.reserve(record.steps.size());
+  for (const StepRecord& step : record.steps)
+    rows.push_back({step.name, std::string(name_of(step.status)), format_duration(step.duration)});
+  return align(rows, "  ");
+}
+
+std::string schedule_lines(const PipelineStatus& status) {
+  std::string text = status.running_in.empty() ? "" : fmt::format("Running now: {}\n", printable(status.running_in));
+  for (const NextRun& next : status.next_runs) {
+    const Micros wait = next.due_at - now();
+    text += fmt::format("Next {}: {} {} ({}; {})\n", next.kind == "run" ? "run" : next.kind + " run",
+                        local_time(next.due_at, next.zone), next.zone,
+                        wait > 0 ? "in " + format_duration(wait) : "due for " + format_duration(-wait),
+                        printable(next.schedule));
+  }
+  return text;
+}
+
 }  // namespace
 
-std::string run_report(const std::vector<RunRecord>& runs, Format format) {
-  if (format == Format::json) return json_report(runs);
+std::string session_summary(const NamedSession& session) {
+  const SessionRecord& record = session.record;
+  const std::string word = in_capitals(name_of(record.status));
+  const bool is_bad = record.status == SessionStatus::failure || record.status == SessionStatus::interrupted;
+  std::string text = fmt::format("[{}] {}{}  ", format_zoned(record.time, session.zone),
+                                 record.kind == Schedule::Kind::run ? "" : std::string(name_of(record.kind)) + " ",
+                                 paint(word,
+                                       is_bad                                    ? Colour::red
+                                       : record.status == SessionStatus::success ? Colour::green
+                                                                                 : Colour::yellow,
+                                       STDOUT_FILENO));
+  if (record.skipped > 1)
+    text += fmt::format("{} up to {}: ", counted(record.skipped, "session"),
+                        format_zoned(record.last_skipped, session.zone));
+  if (record.skipped > 0) return text + printable(record.skip_reason);
+  return text + format_duration(record.duration) +
+         (record.attempts > 1 ? "  " + counted(record.attempts, "attempt") : "");
+}
+
+std::string sessions_report(const std::vector<NamedSession>& sessions, Format format) {
+  if (format == Format::json) return pretty_json(json_of(sessions));
+  if (format == Format::csv)
+    return csv_table(rows_of(json_of(sessions), {"name", "session_time", "kind", "status", "attempts", "started_at",
+                                                 "duration_seconds", "error"}));
+  std::string text;
+  for (const NamedSession& session : sessions) {
+    text += session_summary(session) + "\n";
+    if (session.record.status == SessionStatus::failure)
+      text += "  " + printable(session.record.error.value_or(Error()).message) + "\n";
+  }
+  return text;
+}
+
+std::string run_report(const std::vector<RunRecord>& runs, const std::vector<NamedSession>& sessions, const Json& more,
+                       Format format) {
+  if (format == Format::json) {
+    Json all = more;
+    if (!sessions.empty()) all["sessions"] = json_of(sessions);
+    return json_report(runs, all);
+  }
+  if (format == Format::csv && runs.empty() && !sessions.empty()) return sessions_report(sessions, format);
   if (format == Format::csv) {
     return csv_table(rows_of(table_rows(json_list(runs), [](Json&) {}),
                              {"pipeline", "table", "method", "status", "bookmark", "rows", "rows_read", "inserted",
@@ -116,7 +190,7 @@ std::string run_report(const std::vector<RunRecord>& runs, Format format) {
     std::vector<Names> rows;
     for (const TableRecord& table : run.tables) {
       std::string plan = "would read " + table.reading;
-      if ((table.whole || table.method != "log_based") && !is_model(run))
+      if ((table.whole || table.method != "log_based") && !is_model(run) && !table.is_uncounted)
         plan += fmt::format(" (about {})", counted(table.rows_read, "row"));
       rows.push_back(
           {table.name, table.method, or_dash(table.bookmark), run.dry_run && !table.error ? plan : result_of(table)});
@@ -124,13 +198,18 @@ std::string run_report(const std::vector<RunRecord>& runs, Format format) {
     parts.push_back(fmt::format("{}: {}\n{}{}\n", kind_of(run), printable(run.pipeline), align(rows, "  "),
                                 run.dry_run ? "Dry run: nothing was written" : totals_of(run)));
   }
+  for (const NamedSession& session : sessions) {
+    if (!session.record.steps.empty())
+      parts.push_back(fmt::format("Workflow: {}\n{}{}\n", printable(session.name), steps_of(session.record),
+                                  session_summary(session)));
+  }
   return join(parts, "\n");
 }
 
 std::string follow_report(const RunRecord& run, Format format, const std::string& timezone, bool is_first) {
   if (format == Format::json) return compact_json(run.to_json()) + "\n";
   if (format == Format::csv) {
-    const std::string text = run_report({run}, format);
+    const std::string text = run_report({run}, {}, Json::object(), format);
     return is_first ? text : text.substr(text.find('\n') + 1);
   }
   std::vector<Names> rows;
@@ -152,6 +231,14 @@ std::string status_report(const std::vector<PipelineStatus>& pipelines, Format f
   }
   Names parts;
   for (const PipelineStatus& status : pipelines) {
+    if (status.is_workflow) {
+      const Json& last = status.last_session;
+      parts.push_back(fmt::format(
+          "Workflow: {}\nLast session: {}\n{}", printable(status.name),
+          last.is_null() ? "never" : fmt::format("{} ({})", cell(last, "session_time"), cell(last, "status")),
+          schedule_lines(status)));
+      continue;
+    }
     std::string last_run = "never";
     if (const auto& run = status.last_run) {
       last_run = fmt::format("{} ({}, {})", local_time(run->started_at, timezone),
@@ -170,8 +257,8 @@ std::string status_report(const std::vector<PipelineStatus>& pipelines, Format f
       last_run += fmt::format("\nLog: {}, now at {}", printable(log->name), printable(log->end));
       if (log->held_bytes) last_run += fmt::format(", holding {} of WAL", format_bytes(*log->held_bytes));
     }
-    parts.push_back(fmt::format("{}: {}\nLast run: {}\nTables:\n{}{}", kind_of(status), printable(status.name),
-                                last_run, align(rows, "  "), notes));
+    parts.push_back(fmt::format("{}: {}\nLast run: {}\n{}Tables:\n{}{}", kind_of(status), printable(status.name),
+                                last_run, schedule_lines(status), align(rows, "  "), notes));
   }
   return join(parts, "\n");
 }

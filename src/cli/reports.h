@@ -4,13 +4,26 @@
 #include <vector>
 
 #include "cli/console.h"
+#include "schedule/session_log.h"
 #include "sync/maintain.h"
 #include "sync/status.h"
 
 // What the commands print, in each format. Times in the table format are in `timezone`; the others use UTC.
 namespace tidegate::cli {
 
-std::string run_report(const std::vector<RunRecord>& runs, Format format);
+struct NamedSession {
+  std::string name;
+  std::string zone;
+  SessionRecord record;
+};
+
+// "[2026-04-27T06:00:00+00:00] SUCCESS  0.4s"
+std::string session_summary(const NamedSession& session);
+std::string sessions_report(const std::vector<NamedSession>& sessions, Format format);
+
+// As JSON it has the members of `more` too.
+std::string run_report(const std::vector<RunRecord>& runs, const std::vector<NamedSession>& sessions, const Json& more,
+                       Format format);
 // One of the runs of `run --follow`: a line of JSON, rows of CSV, or a line for each table that changed.
 std::string follow_report(const RunRecord& run, Format format, const std::string& timezone, bool is_first);
 std::string status_report(const std::vector<PipelineStatus>& pipelines, Format format, const std::string& timezone);

@@ -1,12 +1,13 @@
-// The commands that run pipelines and models.
+// The commands that run pipelines, models and workflows by hand.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <csignal>
 
 #include "base/interrupt.h"
 #include "cli/commands.h"
 #include "cli/follow.h"
-#include "cli/progress.h"
-#include "cli/reports.h"
+#include "cli/session_console.h"
 #include "models/inputs.h"
 #include "models/model_run.h"
 
@@ -14,20 +15,6 @@ namespace tidegate::cli {
 namespace {
 
 using Models = std::vector<const ModelEntry*>;
-
-// Status 2 promises that nothing was done, so it is for runs in which every table was set up wrongly.
-int exit_status(const std::vector<RunRecord>& runs) {
-  bool failed = false;
-  bool only_settings = true;
-  for (const RunRecord& run : runs) {
-    failed = failed || run.outcome() != Outcome::success;
-    if (run.error && run.error->kind != ErrorKind::config) only_settings = false;
-    for (const TableRecord& table : run.tables) {
-      if (!table.error || table.error->kind != ErrorKind::config) only_settings = false;
-    }
-  }
-  return !failed ? exit_done : only_settings ? exit_usage : exit_failed;
-}
 
 ModelOptions model_options(const Arguments& arguments) {
   return {.full = arguments.full,
@@ -44,9 +31,29 @@ RunOptions pipeline_options(const Arguments& arguments) {
           .threads = threads_of(arguments)};
 }
 
-void start_running() {
-  catch_interrupts();
-  std::signal(SIGPIPE, SIG_IGN);  // A reader of our progress that goes away must not end the run.
+// Digdag's words are taken too.
+Result<std::optional<Micros>> session_of(const Arguments& arguments, const Timing& timing) {
+  if (!arguments.session) return std::nullopt;
+  const std::string& text = *arguments.session;
+  if (text == "schedule" || text == "last") return timing.latest(now()).time;
+  if (text == "daily" || text == "hourly") return Timetable(*Cron::parse("@" + text), timing.zone).at_or_before(now());
+  return TG_TRY(within("--session", parse_session_time(text, timing.zone)));
+}
+
+Result<int> run_workflow(const Arguments& arguments, const Project& project, const Runnable& workflow) {
+  if (arguments.full || arguments.follow || !arguments.tables.empty() || !arguments.partitions.empty() ||
+      arguments.errored)
+    return usage("a workflow takes only --session, --rerun and --dry-run", "its `run>` steps take `full` and `tables`");
+  const std::optional<Micros> session = TG_TRY(session_of(arguments, *workflow.timing));
+  start_running();
+  SessionConsole console(arguments.format);
+  console.begin(workflow);
+  const Runner runner(project, console, this_host(), threads_of(arguments));
+  Asked asked = runner.usual();
+  asked.reruns = arguments.rerun;
+  asked.pipeline.dry_run = arguments.dry_run;
+  TG_TRY(runner.run(workflow, session, asked));
+  return console.finish();
 }
 
 // Pipelines first, since they read nothing of the lake. What fails stops nothing else.
@@ -61,53 +68,77 @@ Result<int> run_in_order(const Arguments& arguments, const Project& project, con
   models.insert(models.end(), chosen.models.begin(), chosen.models.end());
   models = TG_TRY(in_running_order(project, models));
 
+  TG_TRY(session_of(arguments, project.timing()));
+
   start_running();
-  std::vector<RunRecord> runs;
-  Progress progress;
-  const auto add = [&](RunRecord record) {
-    if (const auto& error = record.error; error && error->kind != ErrorKind::interrupted)
-      print_stderr(error_text({.message = record.pipeline + ": " + error->message, .hint = error->hint}));
-    runs.push_back(std::move(record));
+  SessionConsole console(arguments.format);
+  const Runner runner(project, console, this_host(), options.threads);
+  // False if it has no need of a session.
+  const auto run_in_session = [&](const Runnable& runnable, const ModelOptions& of_model) {
+    console.begin(runnable);
+    if (!arguments.session && !Runner::takes_turns(runnable)) return false;
+    const Result<void> done = session_of(arguments, *runnable.timing).and_then([&](std::optional<Micros> session) {
+      return within(printable(runnable.name), runner.run(runnable, session, {pipeline_options(arguments), of_model}));
+    });
+    if (!done) console.fail(done.error());
+    return true;
   };
-  const size_t count = chosen.pipelines.size() + models.size();
+  const auto is_stopped = [&] {
+    const Result<void> going = check_interrupt();
+    if (!going) console.fail(going.error());
+    return !going;
+  };
   for (const Pipeline& pipeline : chosen.pipelines) {
-    if (interrupting_signal() != 0) break;
-    Result<RunRecord> record = PipelineRunner(pipeline, pipeline_options(arguments), progress).run();
-    if (!record && count == 1) return std::unexpected(record.error());
-    add(record ? *std::move(record)
-               : RunRecord{.pipeline = pipeline.name, .started_at = now(), .error = record.error()});
+    if (is_stopped() || run_in_session(Runnable::of(pipeline), options)) continue;
+    Result<RunRecord> record = PipelineRunner(pipeline, pipeline_options(arguments), console.tables()).run();
+    if (!record && chosen.pipelines.size() + models.size() == 1) return std::unexpected(record.error());
+    console.ran(record ? *record : RunRecord{.pipeline = pipeline.name, .started_at = now(), .error = record.error()});
   }
   for (const ModelEntry* entry : models) {
-    if (interrupting_signal() != 0) break;
     const ModelOptions unasked{.dry_run = options.dry_run, .threads = options.threads};
-    add(run_model(project, *entry->model, std::ranges::contains(chosen.models, entry) ? options : unasked, progress));
+    const ModelOptions& own = std::ranges::contains(chosen.models, entry) ? options : unasked;
+    if (is_stopped() || run_in_session(Runnable::of(*entry), own)) continue;
+    console.ran(run_model(project, *entry->model, own, console.tables()));
   }
-  TG_TRY(print(run_report(runs, arguments.format)));
-  const int result = exit_status(runs);
-  if (result != exit_done || runs.size() < count) TG_TRY(check_interrupt());
-  return result;
+  return console.finish();
 }
 
 Result<int> run_following(const Arguments& arguments, const Project& project, const std::vector<Pipeline>& pipelines) {
   if (pipelines.empty()) return usage("--follow is for pipelines", "run models without it, as often as you like");
-  for (const Pipeline& pipeline : pipelines) TG_TRY(pipeline.source);
+  for (const Pipeline& pipeline : pipelines) {
+    TG_TRY(pipeline.source);
+    if (pipeline.timing->uses_session)
+      return usage(fmt::format("--follow has no sessions, and pipeline {} depends on one", printable(pipeline.name)),
+                   "give it a `schedule`, and run `tidegate serve`");
+  }
   RunOptions options = pipeline_options(arguments);
   options.interval = parse_duration(arguments.interval);
   if (options.interval.value_or(0) <= 0)
     return usage("--interval cannot be " + quote(arguments.interval), "write a time such as 500ms, 10s or 5m");
   start_running();
-  return exit_status(TG_TRY(follow(pipelines, options, arguments.format, project.timezone())));
+  const std::vector<RunRecord> failed = TG_TRY(follow(pipelines, options, arguments.format, project.timezone()));
+  return failed.empty() ? exit_done : failed[0].has_only_wrong_settings() ? exit_usage : exit_failed;
 }
 
 }  // namespace
 
+void start_running() {
+  catch_interrupts();
+  std::signal(SIGPIPE, SIG_IGN);  // A reader of our progress that goes away must not end the run.
+}
+
 Result<int> run(const Arguments& arguments) {
+  if (arguments.due) return run_due(arguments);
   if (arguments.name.empty() && arguments.full && !arguments.all) {
     return usage("--full needs a NAME or --all",
                  "`tidegate run --full --all` loads every table of every pipeline again");
   }
   const Project project = TG_TRY(Project::open(arguments.project));
   Project::Selection chosen = TG_TRY(project.select(arguments.name));
+  if (!arguments.name.empty() && !chosen.workflows.empty())
+    return run_workflow(arguments, project, TG_TRY(Runnable::of(project, *chosen.workflows[0])));
+  if (chosen.pipelines.empty() && chosen.models.empty())
+    return usage("the project has only workflows", "name one, or run those that are due with --due");
   if (!arguments.tables.empty() && chosen.pipelines.size() != 1)
     return usage("--table needs the NAME of its pipeline", "as in `tidegate run shop --table orders`");
   if (!arguments.tables.empty()) chosen.models.clear();

@@ -24,7 +24,7 @@ bool may_pick(const RowFilter& filter, const iceberg::DataFile& file, const arro
   const auto stats = file.columns.find(iceberg::field_id(field));
   if (stats == file.columns.end()) return true;
   const Bounds bounds{.lower = stats->second.lower, .upper = stats->second.upper};
-  if (filter.below) return bounds.may_be_below(*filter.below);
+  if (filter.below) return bounds.may_be_within(filter.from, *filter.below);
   const auto first = std::ranges::lower_bound(filter.among, bounds.lower.value_or(""));
   return first != filter.among.end() && (!bounds.upper || *first <= *bounds.upper);
 }
@@ -33,8 +33,9 @@ std::vector<uint32_t> picked_rows(const RowFilter& filter, const arrow::Array& v
   std::vector<uint32_t> picked;
   for (uint32_t row = 0; row < values.length(); ++row) {
     if (values.IsNull(row)) continue;
+    const std::optional<int64_t> value = filter.below ? integer_at(*values.data(), row) : std::nullopt;
     if (filter.below
-            ? *integer_at(*values.data(), row) < *filter.below
+            ? value && *value >= filter.from && *value < *filter.below
             : std::ranges::binary_search(filter.among, static_cast<const arrow::StringArray&>(values).GetView(row))) {
       picked.push_back(row);
     }
@@ -197,7 +198,7 @@ Result<void> ChangeWriter::truncate() {
   return {};
 }
 
-Result<void> ChangeWriter::remove_where(const RowFilter& filter) {
+Result<void> ChangeWriter::remove_where(const RowFilter& filter, const Staged::ByFile& kept) {
   const auto field = load_.stored_->GetFieldByName(filter.column);
   if (!field) return {};
   const bool records = load_.options_.layout.keeps_versions() || load_.options_.cancels;
@@ -211,13 +212,14 @@ Result<void> ChangeWriter::remove_where(const RowFilter& filter) {
   std::ignore = TG_TRY(rows_.count_files());
   for (uint32_t file = 0; file < files.size(); ++file) {
     if (!may_pick(filter, files[file].data, *field)) continue;
-    const Positions deleted = TG_TRY(read_deletes(load_.folder_, files[file]));
+    Positions spared = TG_TRY(read_deletes(load_.folder_, files[file]));
+    if (kept.contains(file)) spared |= kept.at(file);
     uint32_t next_row = 0;
     TG_TRY(
         scan_file(load_.folder_, files[file].data, arrow::schema(fields), {}, [&](const Batch& rows) -> Result<void> {
           const uint32_t first_row = std::exchange(next_row, next_row + static_cast<uint32_t>(rows->num_rows()));
           std::vector<uint32_t> picked = picked_rows(filter, *rows->GetColumnByName(filter.column));
-          std::erase_if(picked, [&](uint32_t row) { return deleted.contains(first_row + row); });
+          std::erase_if(picked, [&](uint32_t row) { return spared.contains(first_row + row); });
           if (records) return picked.empty() ? Result<void>() : record_picked(file, first_row, rows, picked);
           for (const uint32_t row : picked) rows_.remove(file, first_row + row);
           rows_.staged().counts.deleted += std::ssize(picked);

@@ -21,8 +21,8 @@ class ChangeWriter final : public ChangeSink {
   // Records a delete for each current row. Only for a table with history: a mirror is emptied by Scope::whole.
   Result<void> truncate() override;
 
-  // Deletes stored rows. Only for a writer that takes nothing else.
-  Result<void> remove_where(const RowFilter& filter);
+  // Deletes stored rows, but for those that are `kept`. Only for a writer that takes nothing else.
+  Result<void> remove_where(const RowFilter& filter, const Staged::ByFile& kept = {});
 
   Result<Staged> finish();
 

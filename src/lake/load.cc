@@ -254,6 +254,22 @@ Result<void> Load::check_still_there(const iceberg::FileChanges& changes) const 
   });
 }
 
+// False if the rows of the window have to stay.
+Result<bool> Load::sweep_window(std::vector<Staged>& staged) {
+  const bool is_empty = std::ranges::all_of(
+      staged, [](const Staged& task) { return task.files.empty() && task.adopted.empty() && task.matched.empty(); });
+  ChangeWriter sweeper(*this);
+  TG_TRY(sweeper.remove_where(*options_.window, unite(staged, &Staged::matched)));
+  const int64_t deleted = staged.emplace_back(TG_TRY(sweeper.finish())).counts.deleted;
+  if (!is_empty || deleted == 0 || options_.allows_empty) return true;
+  warnings_.push_back(fmt::format(
+      "the source has no row in this window, but the lake keeps its {}, and the window is read again next time; "
+      "`allow_empty: true` deletes them",
+      counted(deleted, "row")));
+  TG_TRY(new_files().remove_all());
+  return false;
+}
+
 Result<Committed> Load::commit(std::vector<Staged> staged, const Json& bookmark, bool bookmark_moved) {
   if (options_.scope != Scope::changes && !replaces_ && options_.cancels) {
     ChangeWriter sweeper(*this);
@@ -267,6 +283,8 @@ Result<Committed> Load::commit(std::vector<Staged> staged, const Json& bookmark,
     ChangeWriter sweeper(*this);
     TG_TRY(sweeper.remove_where(*options_.replaced));
     staged.push_back(TG_TRY(sweeper.finish()));
+  } else if (options_.window && !replaces_ && !TG_TRY(sweep_window(staged))) {
+    return Committed();
   }
   Committed committed;
   Fingerprint fingerprint;

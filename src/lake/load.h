@@ -61,7 +61,8 @@ struct Evolution {
 struct RowFilter {
   std::string column;
   Names among;                   // For a column of text. Sorted.
-  std::optional<int64_t> below;  // For a column of longs.
+  std::optional<int64_t> below;  // For a column of longs, dates or times.
+  int64_t from = INT64_MIN;      // With `below`.
 };
 
 // One change to a table, from its first file to its commit. Tasks write to it through a TaskWriter each,
@@ -81,6 +82,10 @@ class Load {
     bool adds_only = false;             // Keyless rows are all new, and are compared with none.
     bool repeats = false;               // A key may come more than once, so the load's one task needs a MergeWriter.
     std::optional<RowFilter> replaced;  // These stored rows are deleted. The load must not update them too.
+    // These stored rows are deleted unless the load has them too. If it has no row at all, that takes `allows_empty`:
+    // without it nothing is committed, and there is a warning.
+    std::optional<RowFilter> window;
+    bool allows_empty = false;
     size_t tasks = 1;  // How many TaskWriters there will be. A keyless table takes changes from just one.
     int threads = 1;
     iceberg::Properties properties;
@@ -126,6 +131,7 @@ class Load {
   Result<std::vector<iceberg::DataFile>> thin_out(const iceberg::TableFolder& folder, const iceberg::DataFile& data,
                                                   const Positions& gone);
   Result<void> check_still_there(const iceberg::FileChanges& changes) const;
+  Result<bool> sweep_window(std::vector<Staged>& staged);
   bool is_unchanged(const Fingerprint& fingerprint) const;
 
   Table& table_;

@@ -97,7 +97,8 @@ Result<void> MergeWriter::merge(Changes changes, bool among_own) {
   Staged& staged = rows_.staged();
   for (const Match& match : matches) {
     order_counts = order_counts || !rows_.is_stored(match.file);
-    if (with_history_ && rows_.is_stored(match.file)) staged.matched[match.file].add(match.position);
+    if ((with_history_ || load_.options_.window) && rows_.is_stored(match.file))
+      staged.matched[match.file].add(match.position);
   }
   if (order_counts) staged.fingerprint.hash += random_id();
 

@@ -133,6 +133,7 @@ Result<void> TaskWriter::merge_keyed(const Batch& rows) {
     if (newest != nullptr && !with_history_) return repeats(match.row);
     if (newest == nullptr || match.seq > newest->seq) newest = &match;
     if (with_history_ && !staged_.matched[match.file].addChecked(match.position)) settled[match.row] = true;
+    if (load_.options_.window) staged_.matched[match.file].add(match.position);
   }
 
   std::map<Op, std::vector<uint32_t>> chosen;

@@ -137,7 +137,9 @@ bool Bounds::excludes(int64_t value) const {
   return value < decode_integer(lower).value_or(INT64_MIN) || value > decode_integer(upper).value_or(INT64_MAX);
 }
 
-bool Bounds::may_be_below(int64_t value) const { return decode_integer(lower).value_or(INT64_MIN) < value; }
+bool Bounds::may_be_within(int64_t from, int64_t below) const {
+  return decode_integer(lower).value_or(INT64_MIN) < below && decode_integer(upper).value_or(INT64_MAX) >= from;
+}
 
 ValueSet::ValueSet(const arrow::ArrayData& column) : has_null_(column.GetNullCount() > 0) {
   const Id::type id = column.type->id();

@@ -36,7 +36,7 @@ struct Bounds {
 
   // Only for a column that integer_at can read.
   bool excludes(int64_t value) const;
-  bool may_be_below(int64_t value) const;
+  bool may_be_within(int64_t from, int64_t below) const;
 };
 
 // The values of a column, sorted, for asking whether stored rows might hold one of them. `column` must outlive it.

@@ -207,7 +207,8 @@ Result<void> try_model(const Project& project, const Model& model, const ModelOp
 
 RunRecord run_model(const Project& project, const Model& model, const ModelOptions& options, Observer& observer) {
   const Micros start = steady_now();
-  RunRecord record{.pipeline = model.name(), .started_at = now(), .dry_run = options.dry_run};
+  RunRecord record{
+      .pipeline = model.name(), .started_at = now(), .dry_run = options.dry_run, .session = options.session};
   TableReport report{.record = {.name = model.name(), .method = model_method, .warnings = model.home.warnings}};
   const Result<Target> target = Target::open(model.home);
   const RunOptions run_options{.full = options.full, .dry_run = options.dry_run, .threads = options.threads};

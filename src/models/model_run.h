@@ -13,6 +13,7 @@ struct ModelOptions {
   Names partitions;             // Unless none, only these run. With the next, the errored ones too.
   bool errored = false;
   int threads = 1;
+  std::optional<Micros> session;  // For the record.
 };
 
 // Brings a model up to date from its inputs as they are, and records the run in the bucket. A failure is in the record.

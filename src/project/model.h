@@ -97,14 +97,10 @@ struct ModelEntry {
   const std::string& name() const { return home.name; }
 };
 
-struct ModelContext {
-  const std::string& folder;
-  const std::string& timezone;
-  const LakeSettings& lake;
-  const Variables& variables;
-};
-
 // Those beneath models/, at any depth. Rill's other kinds of resource are passed over.
-Result<std::vector<ModelEntry>> read_models(const ModelContext& project);
+Result<std::vector<ModelEntry>> read_models(const FileContext& project);
+
+// Nothing if the files are of another kind of resource.
+std::optional<ModelEntry> read_model(const FileContext& project, const ModelFiles& files);
 
 }  // namespace tidegate

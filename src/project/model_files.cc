@@ -7,6 +7,7 @@
 
 #include "project/model_keys.h"
 #include "project/text_file.h"
+#include "project/timing.h"
 
 namespace tidegate {
 namespace {
@@ -53,28 +54,41 @@ std::string annotations_of(std::string_view sql) {
   return yaml;
 }
 
-Result<ModelSource> read_source(const ModelContext& project, const ModelFiles& files) {
-  ModelSource source{.environment = project.variables.find("TIDEGATE_ENVIRONMENT").value_or("prod")};
+// `files` are the SQL's annotations and then the YAML, as far as there are such.
+Result<Layers> layers_of(const std::vector<Setting>& files, const Variables& variables,
+                         const std::string& environment) {
   std::vector<Section> layers;
-  const auto add = [&](const std::string& text, const std::string& shown) -> Result<void> {
-    layers.push_back(TG_TRY(TG_TRY(Setting::parse(text, shown, project.variables)).section()));
-    return {};
-  };
+  layers.reserve(files.size());
+  for (const Setting& file : files) layers.push_back(TG_TRY(file.under(variables).section()));
+  const Section own = layers.back();
+  layers.insert(layers.begin(), TG_TRY(TG_TRY(own.section("environment_overrides")).section(environment)));
+  if (environment == "dev" || environment == "prod") layers.insert(layers.begin(), TG_TRY(own.section(environment)));
+  return Layers(std::move(layers));
+}
+
+Result<ModelSource> read_source(const FileContext& project, const ModelFiles& files) {
+  const auto timing = std::make_shared<Timing>(project.timing);
+  ModelSource source{.environment = project.variables.find("TIDEGATE_ENVIRONMENT").value_or("prod"), .timing = timing};
+  std::vector<Setting> parsed;
+  std::string yaml;
   if (!files.sql.empty()) {
     source.sql = TG_TRY(read_text_file(fs::path(project.folder) / files.sql, files.sql));
-    TG_TRY(add(annotations_of(source.sql), files.sql));
+    parsed.push_back(TG_TRY(Setting::parse(annotations_of(source.sql), files.sql, {})));
   }
-  if (!files.yaml.empty())
-    TG_TRY(add(TG_TRY(read_text_file(fs::path(project.folder) / files.yaml, files.yaml)), files.yaml));
-  const Section own = layers.back();
-  layers.insert(layers.begin(), TG_TRY(TG_TRY(own.section("environment_overrides")).section(source.environment)));
-  if (source.environment == "dev" || source.environment == "prod")
-    layers.insert(layers.begin(), TG_TRY(own.section(source.environment)));
-  source.keys = Layers(std::move(layers));
+  if (!files.yaml.empty()) {
+    yaml = TG_TRY(read_text_file(fs::path(project.folder) / files.yaml, files.yaml));
+    parsed.push_back(TG_TRY(Setting::parse(yaml, files.yaml, {})));
+  }
+  source.keys = TG_TRY(layers_of(parsed, project.variables.in_no_session(), source.environment));
+  if (is_other_resource(source.keys)) return source;
+  timing->uses_session = Variables::uses_session(source.sql) || Variables::uses_session(yaml);
+  TG_TRY(parse_refresh(TG_TRY(source.keys.beneath("refresh")).flat(), source.environment, *timing));
+  source.variables = project.variables_for(*timing);
+  source.keys = TG_TRY(layers_of(parsed, source.variables, source.environment));
   return source;
 }
 
-Pipeline home_of(const ModelContext& project, const std::string& name, const std::string& file) {
+Pipeline home_of(const FileContext& project, const std::string& name, const std::string& file) {
   Pipeline home{.name = name, .file = file, .reader = Reader::model, .lake = project.lake, .prefix = "models"};
   if (home.lake.catalog && home.lake.catalog->name_space.empty()) home.lake.catalog->name_space = {"models"};
   home.tables.push_back(home.table_named({.table = name}));
@@ -84,22 +98,27 @@ Pipeline home_of(const ModelContext& project, const std::string& name, const std
 
 }  // namespace
 
-Result<std::vector<ModelEntry>> read_models(const ModelContext& project) {
+std::optional<ModelEntry> read_model(const FileContext& project, const ModelFiles& files) {
+  const std::string file = files.yaml.empty() ? files.sql : files.yaml;
+  std::string name = fs::path(file).stem();
+  Result<ModelSource> source = read_source(project, files);
+  if (source) {
+    if (is_other_resource(source->keys)) return std::nullopt;
+    name = source->keys.flat().text("name", name).value_or(name);
+  }
+  if (!is_utf8(name) || name.empty())
+    source = fail(ErrorKind::config, printable(file) + " has a name that is empty, or not UTF-8", "rename it");
+  ModelEntry entry{.home = home_of(project, name, file), .files = files};
+  entry.home.timing = source ? source->timing : std::make_shared<Timing>(project.timing);
+  entry.model = source.and_then([&](const ModelSource& read) { return parse_model(project, entry, read); });
+  if (entry.model) entry.home = entry.model->home;
+  return entry;
+}
+
+Result<std::vector<ModelEntry>> read_models(const FileContext& project) {
   std::vector<ModelEntry> entries;
   for (const auto& [stem, files] : TG_TRY(find_model_files(project.folder))) {
-    const std::string file = files.yaml.empty() ? files.sql : files.yaml;
-    std::string name = fs::path(file).stem();
-    Result<ModelSource> source = read_source(project, files);
-    if (source) {
-      if (is_other_resource(source->keys)) continue;
-      name = source->keys.flat().text("name", name).value_or(name);
-    }
-    if (!is_utf8(name) || name.empty())
-      source = fail(ErrorKind::config, printable(file) + " has a name that is empty, or not UTF-8", "rename it");
-    ModelEntry entry{.home = home_of(project, name, file), .files = files};
-    entry.model = source.and_then([&](const ModelSource& read) { return parse_model(project, entry, read); });
-    if (entry.model) entry.home = entry.model->home;
-    entries.push_back(std::move(entry));
+    if (std::optional<ModelEntry> entry = read_model(project, files)) entries.push_back(*std::move(entry));
   }
   return entries;
 }

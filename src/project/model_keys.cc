@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "project/timing.h"
 #include "sources/singer/secrets.h"
 #include "sql/sql_text.h"
 
@@ -17,16 +18,6 @@ struct Unserved {
   Names harmless;  // The rows are the same without them.
   Names harmful;
 };
-
-// Ours, a number of seconds, or ISO 8601's PT1H30M.
-Result<Micros> parse_length(const Setting& setting) {
-  std::string text = lower(TG_TRY(setting.text()));
-  if (parse_integer(text)) text += 's';
-  if (text.starts_with('p') && text.find('m') >= text.find('t'))
-    std::erase_if(text, [](char c) { return c == 'p' || c == 't'; });
-  if (const auto length = parse_duration(text)) return *length;
-  return setting.wrong(setting.key() + " is not a length of time", "write one such as 90s, 10m or 3h");
-}
 
 Result<int64_t> parse_count(const Setting& setting, int64_t least, int64_t most) {
   const auto count = parse_integer(TG_TRY(setting.text()));
@@ -63,12 +54,11 @@ Names plain_columns(std::string_view sql) {
 
 class ModelParser {
  public:
-  ModelParser(const ModelContext& project, const ModelEntry& entry, const ModelSource& source)
-      : project_(project),
-        files_(entry.files),
+  ModelParser(const FileContext& project, const ModelEntry& entry, const ModelSource& source)
+      : files_(entry.files),
         source_(source),
         keys_(source.keys.flat()),
-        model_{.home = entry.home, .folder = project.folder, .timezone = project.timezone} {
+        model_{.home = entry.home, .folder = project.folder, .timezone = project.timing.zone} {
     constants_["environment"] = source.environment;
     constants_["self"]["name"] = entry.name();
   }
@@ -162,7 +152,7 @@ class ModelParser {
     if (setting == nullptr) return Template();
     const std::string text = TG_TRY(setting->written());
     // A block starts on the line below its key.
-    return Template::parse(text, {setting->file(), setting->line() + (text.contains('\n') ? 1 : 0)}, project_.variables,
+    return Template::parse(text, {setting->file(), setting->line() + (text.contains('\n') ? 1 : 0)}, source_.variables,
                            constants_);
   }
 
@@ -170,9 +160,8 @@ class ModelParser {
     const Setting* sql = keys_.find("sql");
     if (sql != nullptr && !files_.sql.empty())
       return sql->wrong("the SQL is both here and in " + files_.sql, "keep one");
-    model_.sql = files_.sql.empty()
-                     ? TG_TRY(script(sql))
-                     : TG_TRY(Template::parse(source_.sql, {files_.sql}, project_.variables, constants_));
+    model_.sql = files_.sql.empty() ? TG_TRY(script(sql))
+                                    : TG_TRY(Template::parse(source_.sql, {files_.sql}, source_.variables, constants_));
     if (sql_tokens(model_.sql.outline()).empty())
       return fail(ErrorKind::config, model_.home.file + ":1: the model has no SQL",
                   "write a SELECT under `sql`, or in a .sql file of the same name");
@@ -315,8 +304,10 @@ class ModelParser {
   }
 
   Result<void> parse_running() {
-    TG_TRY(TG_TRY(section("refresh", {"cron", "every", "time_zone", "timezone", "disable", "run_in_dev", "ref_update"}))
-               .timezone());
+    const Section refresh = TG_TRY(section("refresh", with_schedule_keys({"cron", "every", "time_zone", "timezone",
+                                                                          "disable", "run_in_dev", "ref_update"})));
+    if (const Setting* follows = refresh.find("ref_update"); follows != nullptr && TG_TRY(follows->flag()))
+      warn(*follows, "`ref_update` has no effect in tidegate: a workflow runs a model after what it reads");
     if (const Setting* mode = keys_.find("change_mode")) {
       const std::string word = TG_TRY(mode->choice({"reset", "manual", "patch"}));
       if (word == "patch" && !model_.incremental)
@@ -389,7 +380,6 @@ class ModelParser {
     }
   }
 
-  const ModelContext& project_;
   const ModelFiles& files_;
   const ModelSource& source_;
   Section keys_;
@@ -407,7 +397,7 @@ bool is_other_resource(const Layers& keys) {
                                type);
 }
 
-Result<Model> parse_model(const ModelContext& project, const ModelEntry& entry, const ModelSource& source) {
+Result<Model> parse_model(const FileContext& project, const ModelEntry& entry, const ModelSource& source) {
   return ModelParser(project, entry, source).parse();
 }
 

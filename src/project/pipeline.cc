@@ -8,6 +8,7 @@
 #include "project/pipe_dialect.h"
 #include "project/source_keys.h"
 #include "project/table_keys.h"
+#include "project/timing.h"
 
 namespace tidegate {
 namespace {
@@ -39,12 +40,15 @@ Result<void> parse_own_file(const Setting& file, const std::string& folder, Pipe
   if (lists_tables && items.empty())
     return tables->wrong("tables is empty", "list some, or remove the key to load every table");
 
-  pipeline.reader = TG_TRY(parse_reader(of_source))
-                        .value_or(std::ranges::any_of(items, is_of_files) ? Reader::files : Reader::database);
+  pipeline.reader = TG_TRY(parse_reader(of_source)).value_or(likely_reader(of_source, items));
+  if (pipeline.reader == Reader::api && !lists_tables)
+    return source->wrong("an API cannot list its tables", "add `tables`, each with its `name` and `path`");
   pipeline.source = parse_source(*source, of_source, pipeline.reader, folder);
   TG_TRY(pipeline.lake.keeping.read(keys));
   const Names target_keys{"bucket", "prefix", "format", "catalog", "deletes", "retention", "on_schema_change"};
-  TG_TRY(parse_target(TG_TRY(keys.section("target", target_keys)), folder, pipeline));
+  if (const Setting* target = keys.find("target"))
+    TG_TRY(
+        parse_target(TG_TRY(target->under(file.variables().in_no_session()).section(target_keys)), folder, pipeline));
 
   const Setting* config = of_source.find("config");
   // If it cannot be read, `source` says so.
@@ -54,13 +58,30 @@ Result<void> parse_own_file(const Setting& file, const std::string& folder, Pipe
   if (method != nullptr) pipeline.default_method = TG_TRY(parse_method(*method));
   if (pipeline.default_method == Method::log_based && pipeline.reader == Reader::files)
     return method->wrong("files have no change log", "use incremental, which reads new and changed files");
-  if (pipeline.default_method == Method::incremental && pipeline.reader == Reader::database && !lists_tables)
-    return method->wrong("incremental tables need a replication_key each", "list them under `tables`");
+  const bool needs_keys = pipeline.default_method == Method::window ||
+                          (pipeline.default_method == Method::incremental && pipeline.reader == Reader::database);
+  if (needs_keys && !lists_tables) {
+    return method->wrong(fmt::format("{} tables need a replication_key each", name_of(*pipeline.default_method)),
+                         "list them under `tables`");
+  }
 
   for (const Setting& item : items) pipeline.tables.push_back(TG_TRY(parse_table(pipeline, item)));
-  TG_TRY(check_distinct(pipeline.tables));
-  TG_TRY(TG_TRY(keys.section("schedule", {"cron", "full_cron", "verify_cron", "timezone", "time_zone"})).timezone());
-  return {};
+  return check_distinct(pipeline.tables);
+}
+
+// What is wrong here shows when the tables are read.
+bool has_window(const Section& keys) {
+  const auto is_window = [](const Section& section, std::string_view key) {
+    return lower(section.text(key).value_or("")) == "window";
+  };
+  const Setting* tables = keys.find("tables");
+  for (const Setting& item :
+       tables != nullptr ? tables->items().value_or(std::vector<Setting>()) : std::vector<Setting>()) {
+    if (is_window(item.section().value_or(Section()), "replication_method")) return true;
+  }
+  const Section source = keys.section("source").value_or(Section());
+  return is_window(source, "default_replication_method") ||
+         is_window(source.section("config").value_or(Section()), "default_replication_method");
 }
 
 }  // namespace
@@ -79,10 +100,10 @@ Result<std::string> parse_prefix(const Setting& setting) {
 }
 
 PipelineTable Pipeline::table_named(const TableName& table) const {
-  const TableSpec spec{
-      .name = table,
-      .method = default_method.value_or(reader == Reader::database ? Method::full : Method::incremental),
-      .method_is_open = reader == Reader::tap && !default_method};
+  const TableSpec spec{.name = table,
+                       .method = default_method.value_or(
+                           reader == Reader::database || reader == Reader::api ? Method::full : Method::incremental),
+                       .method_is_open = reader == Reader::tap && !default_method};
   return {.name = table.schema.empty() ? table.table : table.schema + "_" + table.table,
           .source = spec,
           .mode = default_mode(spec),
@@ -113,14 +134,34 @@ Result<void> check_distinct(const std::vector<PipelineTable>& tables) {
   return {};
 }
 
-Result<Pipeline> parse_pipeline(const std::string& path, const Setting& file, const std::string& folder,
-                                const LakeSettings& lake) {
+// What was last executed is in the bucket, which only a run asks. Until then the session before stands in for it.
+Variables FileContext::variables_for(const Timing& own) const {
+  if (variables.session() != nullptr) return variables;
+  Session session = own.latest(now());
+  session.last_executed = [before = session]() -> Result<std::optional<Micros>> { return before.last(); };
+  return variables.in_session(std::move(session));
+}
+
+Result<Pipeline> parse_pipeline(const std::string& path, const std::string& shown, const std::string& text,
+                                const FileContext& project) {
   const std::string name = std::filesystem::path(path).stem();
-  Pipeline pipeline{.name = name, .file = path, .lake = lake, .prefix = path_safe(name)};
+  const auto timing = std::make_shared<Timing>(project.timing);
+  Pipeline pipeline{.name = name, .file = path, .lake = project.lake, .prefix = path_safe(name), .timing = timing};
+  const Setting file = TG_TRY(Setting::parse(text, shown, project.variables.in_no_session()));
   const Section keys = TG_TRY(file.section());
   const bool is_of_pipe =
       keys.find("destination") != nullptr && keys.find("target") == nullptr && keys.find("tables") == nullptr;
-  TG_TRY(is_of_pipe ? parse_pipe_file(file, folder, pipeline) : parse_own_file(file, folder, pipeline));
+  timing->uses_session = Variables::uses_session(text) || has_window(keys);
+  if (const Result<void> read = parse_pipeline_schedule(keys.find("schedule"), *timing); !read) {
+    if (!is_of_pipe) return std::unexpected(read.error());
+    pipeline.warnings.push_back(read.error().message + ", so it has no schedule");  // Pipe itself would run it.
+  }
+  if (std::erase_if(timing->schedules, [](const Schedule& one) { return one.kind == Schedule::Kind::verify; }) > 0)
+    pipeline.warnings.push_back(keys.find("schedule")->origin() +
+                                ": `verify_cron` has no effect: this version cannot verify");
+  const Setting in_session = file.under(project.variables_for(*timing));
+  TG_TRY(is_of_pipe ? parse_pipe_file(in_session, project.folder, pipeline)
+                    : parse_own_file(in_session, project.folder, pipeline));
   return pipeline;
 }
 

@@ -10,6 +10,8 @@
 
 namespace tidegate {
 
+struct Timing;
+
 struct PipelineTable {
   std::string name;  // In the lake.
   TableSpec source;
@@ -29,7 +31,8 @@ struct Pipeline {
   std::string prefix;
   bool plain = false;  // `format: parquet`.
   std::optional<Method> default_method;
-  Names warnings;  // About its file, for each run to show.
+  Names warnings;                        // About its file, for each run to show.
+  std::shared_ptr<const Timing> timing;  // Never null.
 
   // With the pipeline's settings, and none of its own.
   PipelineTable table_named(const TableName& table) const;
@@ -40,9 +43,19 @@ struct Pipeline {
   std::string table_path(const std::string& table) const;
 };
 
-// `file` was read from `path`. `folder` and `lake` are the project's.
-Result<Pipeline> parse_pipeline(const std::string& path, const Setting& file, const std::string& folder,
-                                const LakeSettings& lake);
+// What each of a project's files starts from.
+struct FileContext {
+  const std::string& folder;
+  const LakeSettings& lake;
+  const Timing& timing;
+  const Variables& variables;  // Unless they are in a session, a file is read for the latest of its own.
+
+  Variables variables_for(const Timing& own) const;
+};
+
+// `text` is that of the file at `path`, which messages call `shown`.
+Result<Pipeline> parse_pipeline(const std::string& path, const std::string& shown, const std::string& text,
+                                const FileContext& project);
 
 // Folders within a bucket.
 Result<std::string> parse_prefix(const Setting& setting);

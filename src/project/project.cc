@@ -7,6 +7,7 @@
 #include <set>
 
 #include "project/text_file.h"
+#include "project/workflow.h"
 
 namespace tidegate {
 namespace {
@@ -15,17 +16,19 @@ namespace fs = std::filesystem;
 
 bool is_yaml(const fs::path& path) { return path.extension() == ".yaml" || path.extension() == ".yml"; }
 
+bool is_dig(const fs::path& path) { return path.extension() == ".dig"; }
+
 // Whatever else is wrong with it shows when it is read.
 bool is_present(const fs::path& path) {
   std::error_code error;
   return fs::symlink_status(path, error).type() != fs::file_type::not_found;
 }
 
-Result<std::vector<fs::path>> yaml_files(const fs::path& folder) {
+Result<std::vector<fs::path>> files_in(const fs::path& folder, bool (*is_wanted)(const fs::path&)) {
   std::vector<fs::path> files;
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    if (is_yaml(entry->path()) && !entry->path().filename().string().starts_with('.')) files.push_back(entry->path());
+    if (is_wanted(entry->path()) && !entry->path().filename().string().starts_with('.')) files.push_back(entry->path());
   }
   if (error && is_present(folder)) {
     return fail(ErrorKind::config, fmt::format("cannot list {}: {}", folder.string(), error.message()),
@@ -53,18 +56,19 @@ Result<Project> Project::open(const std::string& folder) {
                 "--project takes the folder that holds pipelines/");
   }
   TG_TRY(project.read_settings());
-  for (const fs::path& path : TG_TRY(yaml_files(fs::path(project.folder_) / "pipelines"))) {
-    project.entries_.push_back(
-        {path.stem(), path, project.read_pipeline(path, "pipelines/" + path.filename().string())});
+  for (const fs::path& path : TG_TRY(files_in(fs::path(project.folder_) / "pipelines", is_yaml))) {
+    project.entries_.push_back({path.stem(), path, project.read_pipeline(path, project.variables_)});
   }
-  project.models_ = TG_TRY(read_models({project.folder_, project.timezone_, project.lake_, project.variables_}));
+  project.models_ = TG_TRY(read_models(project.context(project.variables_)));
+  for (const fs::path& path : TG_TRY(files_in(fs::path(project.folder_) / "workflows", is_dig)))
+    project.workflows_.push_back({path.stem(), path, read_workflow(path, project.context(project.variables_))});
   return project;
 }
 
 Result<void> Project::read_settings() {
   const fs::path folder = folder_;
   lake_.bucket = folder / "lake" / "";
-  timezone_ = "UTC";
+  timing_.zone = "UTC";
   // A folder named .env is somebody's Python environment.
   if (std::error_code error; is_present(folder / ".env") && !fs::is_directory(folder / ".env", error)) {
     variables_ = TG_TRY(Variables::from_dotenv(TG_TRY(read_text_file(folder / ".env", ".env"))));
@@ -72,17 +76,23 @@ Result<void> Project::read_settings() {
   const std::string name = is_present(folder / "tidegate.yaml") ? "tidegate.yaml" : "tidegate.yml";
   if (!is_present(folder / name)) return {};
   const Setting file = TG_TRY(Setting::parse(TG_TRY(read_text_file(folder / name, name)), name, variables_));
-  const Section keys = TG_TRY(file.section({"lake", "timezone", "time_zone", "catalog", "retention"}));
+  const Section keys = TG_TRY(file.section({"lake", "timezone", "time_zone", "catalog", "retention", "webhook"}));
+  if (const Setting* webhook = keys.find("webhook")) timing_.webhook = *webhook;
   TG_TRY(lake_.read(keys, "lake", folder_));
-  if (std::string zone = TG_TRY(keys.timezone()); !zone.empty()) timezone_ = std::move(zone);
+  if (std::string zone = TG_TRY(keys.timezone()); !zone.empty()) timing_.zone = std::move(zone);
   return {};
 }
 
-Result<Pipeline> Project::read_pipeline(const std::string& path, const std::string& shown) const {
+Result<Pipeline> Project::read_pipeline(const std::string& path, const Variables& variables) const {
+  const std::string shown = path.starts_with(folder_ + "/") ? path.substr(folder_.size() + 1) : path;
   if (!is_utf8(fs::path(path).stem().string()))
     return fail(ErrorKind::config, printable(shown) + " has a name that is not UTF-8", "rename the file");
-  const Setting file = TG_TRY(Setting::parse(TG_TRY(read_text_file(path, shown)), shown, variables_));
-  return parse_pipeline(path, file, folder_, lake_);
+  return parse_pipeline(path, shown, TG_TRY(read_text_file(path, shown)), context(variables));
+}
+
+Result<Model> Project::read_model(const ModelFiles& files, const Variables& variables) const {
+  if (std::optional<ModelEntry> entry = tidegate::read_model(context(variables), files)) return std::move(entry->model);
+  return fail(ErrorKind::config, printable(files.yaml) + " is no longer a model", "run again");
 }
 
 Result<void> Project::check_collisions(const Entry& entry) const {
@@ -126,13 +136,29 @@ Result<void> Project::check_collisions(const ModelEntry& entry) const {
   return {};
 }
 
+Result<void> Project::check_collisions(const WorkflowEntry& entry) const {
+  Names others;
+  for (const Entry& other : entries_) {
+    if (lower(other.name) == lower(entry.name)) others.push_back(other.path);
+  }
+  for (const ModelEntry& other : models_) {
+    if (lower(other.name()) == lower(entry.name)) others.push_back(other.home.file);
+  }
+  for (const WorkflowEntry& other : workflows_) {
+    if (&other != &entry && lower(other.name) == lower(entry.name)) others.push_back(other.path);
+  }
+  if (others.empty()) return {};
+  return fail(ErrorKind::config, fmt::format("{} and {} have the same name", entry.path, others[0]), "rename one");
+}
+
+bool Project::names_file(const std::string& name, const std::string& file) const {
+  std::error_code error;
+  return !file.empty() &&
+         fs::equivalent(is_present(name) ? fs::path(name) : fs::path(folder_) / name, fs::path(folder_) / file, error);
+}
+
 bool Project::is_named(const ModelEntry& entry, const std::string& name) const {
-  const auto is_that_file = [&](const std::string& file) {
-    std::error_code error;
-    return !file.empty() && fs::equivalent(is_present(name) ? fs::path(name) : fs::path(folder_) / name,
-                                           fs::path(folder_) / file, error);
-  };
-  return entry.name() == name || is_that_file(entry.files.yaml) || is_that_file(entry.files.sql);
+  return entry.name() == name || names_file(name, entry.files.yaml) || names_file(name, entry.files.sql);
 }
 
 std::vector<Pipeline> Project::Selection::homes() const {
@@ -155,10 +181,16 @@ Result<Project::Selection> Project::select(const std::string& name) const {
     TG_TRY(check_collisions(entry));
     selection.models.push_back(&entry);
   }
-  if (chosen.empty() && !selection.models.empty()) return selection;
+  for (const WorkflowEntry& entry : workflows_) {
+    names.push_back(entry.name);
+    if (!name.empty() && entry.name != name && !names_file(name, entry.path)) continue;
+    TG_TRY(check_collisions(entry));
+    selection.workflows.push_back(&entry);
+  }
+  if (chosen.empty() && (!selection.models.empty() || !selection.workflows.empty())) return selection;
   if (chosen.empty() && is_yaml(name)) {
     const fs::path path = is_present(name) ? fs::path(name) : fs::path(folder_) / name;
-    chosen.push_back({path.stem(), path, read_pipeline(path, name)});
+    chosen.push_back({path.stem(), path, read_pipeline(path, variables_)});
   }
   if (chosen.empty() && names.empty()) {
     return fail(ErrorKind::config, fmt::format("there is no pipeline in {}/pipelines, and no model", folder_),
@@ -166,7 +198,11 @@ Result<Project::Selection> Project::select(const std::string& name) const {
   }
   if (chosen.empty()) {
     return fail(ErrorKind::config,
-                fmt::format("there is no pipeline {}{}", models_.empty() ? "" : "or model ", quote(name)),
+                fmt::format("there is no pipeline{} {}{}", workflows_.empty() ? "" : ",",
+                            !workflows_.empty() ? "model or workflow "
+                            : models_.empty()   ? ""
+                                                : "or model ",
+                            quote(name)),
                 suggest(name, names, listing("there are", names)));
   }
   for (const Entry& entry : chosen) {

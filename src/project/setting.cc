@@ -51,6 +51,10 @@ bool Setting::is_section() const { return node_->IsMap(); }
 bool Setting::is_list() const { return node_->IsSequence(); }
 bool Setting::is_empty() const { return node_->IsNull(); }
 
+Setting Setting::under(Variables variables) const {
+  return {std::make_shared<File>(file_->shown, std::move(variables), file_->is_of_pipe), key_, line_, *node_};
+}
+
 Setting Setting::as_pipe_reads_it() const {
   return {std::make_shared<File>(file_->shown, file_->variables, true), key_, line_, *node_};
 }

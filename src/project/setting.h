@@ -30,6 +30,9 @@ class Setting {
   bool is_list() const;
   bool is_empty() const;
 
+  const Variables& variables() const { return file_->variables; }
+  Setting under(Variables variables) const;  // The same, with other values to fill in.
+
   // Then `$$` is two dollar signs, and yes, no, on and off are booleans to `json`.
   Setting as_pipe_reads_it() const;
 

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/time.h"
+#include "project/api_keys.h"
 #include "project/text_file.h"
 
 namespace tidegate {
@@ -64,7 +65,10 @@ const Names& source_keys() {
                           "discover",
                           "catalog_flag",
                           "timeout",
-                          "commit_interval"};
+                          "commit_interval",
+                          "auth",
+                          "headers",
+                          "rate_limit"};
   return keys;
 }
 
@@ -126,7 +130,16 @@ Result<SourceSpec> parse_source(const Setting& setting, const Section& keys, Rea
     TG_TRY(parse_tap(keys, source.singer));
     TG_TRY(refuse_keys(keys, log_keys, "the built-in readers", "put the tap's own settings under `config`"));
   } else {
-    TG_TRY(refuse_keys(keys, tap_keys(), "Singer taps", "remove it, or name a `tap` with `native: false`"));
+    Names of_taps = tap_keys();
+    if (reader == Reader::api) std::erase(of_taps, "timeout");
+    TG_TRY(refuse_keys(keys, of_taps, "Singer taps", "remove it, or name a `tap` with `native: false`"));
+  }
+  if (reader == Reader::api) {
+    TG_TRY(refuse_keys(keys, {"replication_slot", "publication", "config"}, "databases and taps",
+                       "an API has `auth` and `headers`"));
+    source.api = TG_TRY(parse_api(keys, source.url));
+  } else {
+    TG_TRY(refuse_keys(keys, api_keys(), "APIs", "remove it, or make source.url an https:// address"));
   }
   for (const std::string& key : log_keys) {
     if (const Setting* entry = keys.find(key)) source.config[key] = {TG_TRY(entry->text()), entry->origin()};

@@ -4,8 +4,11 @@
 
 #include <algorithm>
 
-#include "base/time.h"
+#include "base/decimal.h"
+#include "base/zone.h"
+#include "project/api_keys.h"
 #include "project/file_keys.h"
+#include "sources/window.h"
 
 namespace tidegate {
 namespace {
@@ -49,6 +52,19 @@ Result<TableName> parse_name(const Setting& setting) {
   return *name;
 }
 
+// What a workflow hands down may come from data, and we cannot quote it for every source's SQL.
+Result<std::string> parse_where(const Setting& setting) {
+  const Variables::Values& given = setting.variables().given();
+  for (const std::string& name : Variables::names_in(TG_TRY(setting.written()))) {
+    const std::string value = given.contains(name) ? given.at(name) : "";
+    const bool is_word = std::ranges::all_of(value, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
+    if (is_word || ExactNumber::parse(value) || parse_timestamp(value)) continue;
+    return setting.wrong(fmt::format("${{{}}} comes from a workflow, and is not a word, a number or a time", name),
+                         "only those can stand in `where`");
+  }
+  return std::string(trim(TG_TRY(setting.text())));
+}
+
 Result<void> parse_reading(Reader reader, const Setting& item, const Section& keys, TableSpec& spec) {
   spec.cursor = TG_TRY(keys.text("replication_key"));
   const Setting* method = keys.find("replication_method");
@@ -56,17 +72,23 @@ Result<void> parse_reading(Reader reader, const Setting& item, const Section& ke
                 : spec.cursor.empty() ? spec.method
                                       : Method::incremental;
   if (method != nullptr || !spec.cursor.empty()) spec.method_is_open = false;
-  if (spec.method == Method::incremental && spec.cursor.empty() && reader == Reader::database) {
+  if (spec.method == Method::window && spec.cursor.empty()) {
+    return item.wrong(
+        fmt::format("table {} is loaded by window but has no replication_key", printable(spec.name.text())),
+        "name the date or time that says which window a row is in, as in `replication_key: created_at`");
+  }
+  if (spec.method == Method::incremental && spec.cursor.empty() &&
+      (reader == Reader::database || reader == Reader::api)) {
     return item.wrong(fmt::format("table {} is incremental but has no replication_key", printable(spec.name.text())),
                       "name the column that rises whenever a row is written, as in `replication_key: updated_at`");
   }
-  if (spec.method != Method::incremental) spec.cursor.clear();
+  if (spec.method != Method::incremental && spec.method != Method::window) spec.cursor.clear();
 
   if (const Setting* key = keys.find("primary_key")) spec.primary_key = TG_TRY(parse_key(*key));
   if (const Setting* lookback = keys.find("lookback")) spec.lookback = TG_TRY(parse_lookback(*lookback));
   const Section columns = TG_TRY(keys.section("columns"));
   spec.columns = TG_TRY(parse_columns(columns));
-  spec.where = trim(TG_TRY(keys.text("where")));
+  if (const Setting* where = keys.find("where")) spec.where = TG_TRY(parse_where(*where));
   if (spec.method == Method::log_based && !spec.where.empty()) {
     return keys.find("where")->wrong(
         "`where` cannot filter a change log",
@@ -99,7 +121,13 @@ Result<void> parse_layout(const Pipeline& pipeline, const Section& keys, Pipelin
 
 // What a database does for us, and a tap or a file cannot.
 Result<void> check_reader(Reader reader, const Section& keys, const TableSpec& spec) {
+  for (const std::string& key : endpoint_keys()) {
+    if (const Setting* setting = keys.find(key); setting != nullptr && reader != Reader::api)
+      return setting->wrong(fmt::format("`{}` is a setting of APIs", key),
+                            "remove it, or make source.url an https:// address");
+  }
   for (const std::string& key : file_keys()) {
+    if (reader == Reader::api && (key == "path" || key == "format")) continue;
     if (const Setting* setting = keys.find(key); setting != nullptr && reader != Reader::files)
       return setting->wrong(fmt::format("`{}` is a setting of files", key),
                             "remove it, or make source.url a folder or bucket");
@@ -108,6 +136,11 @@ Result<void> check_reader(Reader reader, const Section& keys, const TableSpec& s
   if (!spec.where.empty())
     return spec.wrong("where", "cannot have a `where`: only a database can filter",
                       "load it whole, and filter it in SQL");
+  if (reader == Reader::api && spec.method == Method::log_based)
+    return spec.wrong("replication_method", "is of an API, which has no change log", "use incremental, window or full");
+  if (reader == Reader::tap && spec.method == Method::window)
+    return spec.wrong("replication_method", "is of a tap, which cannot be asked for a window", "use incremental");
+  if (reader == Reader::api || spec.method == Method::window) return {};
   if (spec.lookback) return spec.wrong("lookback", "has no cursor of ours to look back from", "remove `lookback`");
   if (reader == Reader::tap) return {};
   if (spec.method == Method::log_based)
@@ -120,14 +153,48 @@ Result<void> check_reader(Reader reader, const Section& keys, const TableSpec& s
   return {};
 }
 
+Result<void> parse_window(Reader reader, const Setting& item, const Section& keys, TableSpec& spec) {
+  if (spec.method != Method::window) {
+    if (keys.find("allow_empty") != nullptr || (keys.find("start") != nullptr && reader != Reader::api)) {
+      return spec.wrong(keys.find("allow_empty") != nullptr ? "allow_empty" : "start",
+                        "has a setting that is for `replication_method: window`", "remove it, or use that method");
+    }
+    return {};
+  }
+  const Lookback lookback = spec.lookback.value_or(Lookback());
+  if (!lookback.is_time && lookback.amount != 0)
+    return spec.wrong("lookback", "is loaded by window, so its lookback is a length of time",
+                      "write one such as 2h or 3d");
+  WindowSettings window{.session = *item.variables().session(),
+                        .lookback = lookback.amount,
+                        .allows_empty = TG_TRY(keys.flag("allow_empty"))};
+  if (const Setting* start = keys.find("start")) {
+    const std::optional<ParsedTime> time = parse_timestamp(TG_TRY(start->text()));
+    if (!time) return start->wrong("start is not a date or a time", "write one such as 2026-01-01");
+    window.start = time->has_offset ? time->time : instant_of(window.session.zone(), time->time);
+  }
+  const auto of_session = [&](const char* key) {
+    const Setting* setting = keys.find(key);
+    return setting != nullptr && Variables::uses_session(setting->written().value_or("")) ? setting : nullptr;
+  };
+  if (const Setting* where = of_session("where")) {
+    return where->wrong("a window may span several sessions, so its `where` cannot depend on one",
+                        "leave the times to the window, and widen that with `lookback`");
+  }
+  if (const Setting* path = of_session("path"); path != nullptr && reader == Reader::files)
+    window.path_in = [path = *path](const Session& session) {
+      return path.under(path.variables().in_session(session)).text();
+    };
+  spec.window = std::make_shared<WindowSettings>(std::move(window));
+  return {};
+}
+
 }  // namespace
 
 // Singer's spellings are taken too.
 Result<Method> parse_method(const Setting& setting) {
   const std::string word = TG_TRY(setting.choice({"incremental", "full", "full_table", "log_based", "window"}));
-  if (word == "window") {
-    return setting.wrong("this version does not support the method window", "use incremental, log_based or full");
-  }
+  if (word == "window") return Method::window;
   if (word == "log_based") return Method::log_based;
   return word == "incremental" ? Method::incremental : Method::full;
 }
@@ -151,7 +218,10 @@ Result<PipelineTable> parse_table(const Pipeline& pipeline, const Setting& item)
                 "partition_by",
                 "retention",
                 "on_schema_change",
-                "detect_deletes"};
+                "detect_deletes",
+                "allow_empty",
+                "start"};
+    std::ranges::copy(endpoint_keys(), std::back_inserter(known));
     std::ranges::copy(file_keys(), std::back_inserter(known));
     keys = TG_TRY(item.section(known));
     if (keys.find("name") == nullptr) return item.wrong("this table has no name", "add `name: orders`");
@@ -160,7 +230,9 @@ Result<PipelineTable> parse_table(const Pipeline& pipeline, const Setting& item)
   table.source.origins[""] = item.origin();
   TG_TRY(parse_reading(pipeline.reader, item, keys, table.source));
   TG_TRY(check_reader(pipeline.reader, keys, table.source));
-  table.source.files = TG_TRY(parse_file_keys(keys));
+  TG_TRY(parse_window(pipeline.reader, item, keys, table.source));
+  if (pipeline.reader == Reader::api) table.source.endpoint = TG_TRY(parse_endpoint(item, keys, table.source));
+  if (pipeline.reader != Reader::api) table.source.files = TG_TRY(parse_file_keys(keys));
 
   if (const Setting* rename = keys.find("rename")) {
     table.name = TG_TRY(rename->text());
@@ -174,11 +246,19 @@ Result<PipelineTable> parse_table(const Pipeline& pipeline, const Setting& item)
   return table;
 }
 
-bool is_of_files(const Setting& item) {
-  const Section keys = item.is_section() ? item.section().value_or(Section()) : Section();
-  const auto has = [&](const std::string& key) { return keys.find(key) != nullptr; };
-  return std::ranges::any_of(file_keys(), has) ||
-         (lower(keys.text("replication_method").value_or("")) == "incremental" && !has("replication_key"));
+Reader likely_reader(const Section& source, const std::vector<Setting>& tables) {
+  const auto has_any = [](const Section& keys, const Names& wanted) {
+    return std::ranges::any_of(wanted, [&](const std::string& key) { return keys.find(key) != nullptr; });
+  };
+  if (has_any(source, api_keys())) return Reader::api;
+  Reader reader = Reader::database;
+  for (const Setting& item : tables) {
+    const Section keys = item.section().value_or(Section());
+    if (has_any(keys, endpoint_keys()) || keys.text("path").value_or("").starts_with('/')) return Reader::api;
+    const bool is_incremental = lower(keys.text("replication_method").value_or("")) == "incremental";
+    if (has_any(keys, file_keys()) || (is_incremental && !has_any(keys, {"replication_key"}))) reader = Reader::files;
+  }
+  return reader;
 }
 
 }  // namespace tidegate

@@ -9,7 +9,7 @@ Result<Method> parse_method(const Setting& setting);
 
 Result<PipelineTable> parse_table(const Pipeline& pipeline, const Setting& item);
 
-// Whether it makes sense for files alone.
-bool is_of_files(const Setting& item);
+// What reads a source whose url is not known, by the keys that it and its tables have.
+Reader likely_reader(const Section& source, const std::vector<Setting>& tables);
 
 }  // namespace tidegate

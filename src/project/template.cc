@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/moment.h"
 #include "project/template_tree.h"
 
 namespace tidegate {
@@ -70,13 +71,17 @@ class TemplateParser {
     return {};
   }
 
-  // The length of the ${NAME} or ${NAME:-default} that starts `text`, or 0. SQL has other uses for a dollar sign.
-  static size_t variable_length(std::string_view text) {
+  // The length of the ${NAME}, ${NAME:-default} or ${moment(...)} that starts `text`, or 0. SQL has other uses for a
+  // dollar sign. What else names a session is meant for us too, and must not be left in the SQL as it is.
+  size_t variable_length(std::string_view text) const {
     if (!text.starts_with("${")) return 0;
     const size_t name = std::find_if_not(text.begin() + 2, text.end(), is_letter) - text.begin();
     const bool is_one = name > 2 && (text[2] < '0' || text[2] > '9') &&
                         (text.substr(name).starts_with('}') || text.substr(name).starts_with(":-"));
-    return is_one ? text.find('}') + 1 : 0;
+    const std::string_view line = text.substr(2, text.find_first_of("}\n") - 2);
+    const bool is_ours = is_moment_chain(line) || line.contains("session_") || line.contains("last_results.") ||
+                         variables_.given().contains(std::string(line));
+    return is_one || is_ours ? text.find('}') + 1 : 0;
   }
 
   void take_text(std::vector<Node>& into) {
@@ -92,15 +97,26 @@ class TemplateParser {
     into.push_back(std::move(node));
   }
 
+  // What a session or a workflow gives is no part of a model's definition, and the latter may come from data.
+  Term filled_in(const std::string& written) {
+    const Result<std::string> value = variables_.expand(written);
+    const std::string name = written.substr(2, written.find_first_of(":}") - 2);
+    result_.outline_ += value.value_or("_");
+    if (!value) return {.kind = Term::Kind::failure, .name = value.error().message};
+    if (variables_.given().contains(name)) return given(*value);
+    return Variables::uses_session(written) ? Term{.value = *value} : variable(name, value);
+  }
+
+  static Term given(const std::string& value) {
+    const bool is_name = std::ranges::all_of(value, [](char c) { return is_letter(c) || c == '.'; });
+    return {.value = value, .trust = is_name ? TemplateValue::Trust::own : TemplateValue::Trust::data};
+  }
+
   // Up to an `else` or an `end`, which it gives, or to the end of the text.
   Result<std::string> nodes(std::vector<Node>& into) {
     for (take_text(into); !rest_.empty(); take_text(into)) {
       if (const size_t length = variable_length(rest_); length > 0) {
-        const std::string written(skip(length));
-        const Result<std::string> value = variables_.expand(written);
-        const std::string name = written.substr(2, written.find_first_of(":}") - 2);
-        into.push_back({.kind = Node::Kind::print, .line = line_, .term = variable(name, value)});
-        result_.outline_ += value.value_or("_");
+        into.push_back({.kind = Node::Kind::print, .line = line_, .term = filled_in(std::string(skip(length)))});
         continue;
       }
       skip(rest_.starts_with("{{-") && rest_.size() > 3 && is_space(rest_[3]) ? 3 : 2);
@@ -247,6 +263,7 @@ class TemplateParser {
 
   // A shell's variables have capitals, and no dots.
   Term env(const std::string& name) {
+    if (variables_.given().contains(name)) return given(variables_.given().at(name));
     std::string capitals = name;
     for (char& c : capitals) c = c == '.' ? '_' : static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
     for (const std::string& spelled : {name, lower(name), capitals}) {

@@ -34,6 +34,7 @@ struct TemplateTerm {
   std::string name;  // Of the function; of the variable that a field is of, or "."; or a failure's message.
   Names path;
   std::vector<TemplateTerm> arguments;
+  TemplateValue::Trust trust = TemplateValue::Trust::own;  // Of a constant.
 };
 
 struct TemplateNode {

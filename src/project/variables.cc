@@ -6,7 +6,7 @@
 #include <cctype>
 #include <cstdlib>
 
-#include "base/text.h"
+#include "base/moment.h"
 
 namespace tidegate {
 namespace {
@@ -21,6 +21,20 @@ bool is_reserved(std::string_view name) {
     if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
   }
   return name.starts_with("session_");
+}
+
+// It does not repeat what is there, which may be part of a password.
+std::unexpected<Error> not_understood() {
+  return fail(
+      ErrorKind::config,
+      "a ${ here does not start ${NAME}, ${NAME:-default} or ${moment(...)...}: no other JavaScript is understood",
+      "write $$ for a dollar sign");
+}
+
+Names names_in_chain(std::string_view chain) {
+  Names names = variables_of_moment(chain);
+  if (chain.substr(chain.find('(')).starts_with("()")) names.emplace_back("session_time");
+  return names;
 }
 
 // Nothing if a quote is left open or is followed by more than a comment.
@@ -44,7 +58,7 @@ std::optional<std::string> dotenv_value(std::string_view written) {
 }  // namespace
 
 Result<Variables> Variables::from_dotenv(std::string_view text) {
-  Variables variables;
+  Values values;
   int number = 0;
   for (std::string_view line : split(text, '\n')) {
     ++number;
@@ -58,8 +72,10 @@ Result<Variables> Variables::from_dotenv(std::string_view text) {
       return fail(ErrorKind::config, fmt::format(".env:{}: this line is not NAME=value", number),
                   "write one variable a line, and close each quote on its line");
     }
-    variables.from_file_[name] = *value;
+    values[name] = *value;
   }
+  Variables variables;
+  variables.from_file_ = std::make_shared<Values>(std::move(values));
   return variables;
 }
 
@@ -69,14 +85,85 @@ Variables Variables::none() {
   return variables;
 }
 
+Variables Variables::with(const Values& values) const {
+  Variables more = *this;
+  for (const auto& [name, value] : values) more.given_[name] = value;
+  return more;
+}
+
+Variables Variables::in_session(Session session) const {
+  Variables more = *this;
+  more.session_ = std::make_shared<Session>(std::move(session));
+  return more;
+}
+
+Variables Variables::in_no_session() const {
+  Variables fewer = *this;
+  fewer.session_.reset();
+  return fewer;
+}
+
 std::optional<std::string> Variables::find(const std::string& name) const {
+  if (given_.contains(name)) return given_.at(name);
   if (const char* value = std::getenv(name.c_str())) return value;
-  const auto found = from_file_.find(name);
-  return found == from_file_.end() ? std::nullopt : std::optional(found->second);
+  return from_file_ && from_file_->contains(name) ? std::optional(from_file_->at(name)) : std::nullopt;
+}
+
+Result<std::optional<std::string>> Variables::look_up(const std::string& name) const {
+  if (!is_reserved(name) || given_.contains(name)) return find(name);
+  if (!session_) {
+    return fail(ErrorKind::config, fmt::format("${{{}}} is reserved for sessions, and has no value here", name),
+                "it cannot decide a schedule or where a lake is; give a variable of your own another name");
+  }
+  if (std::optional<std::string> value = TG_TRY(session_->variable(name))) return value;
+  return fail(ErrorKind::config, fmt::format("${{{}}} is reserved for sessions, but is not one of their values", name),
+              suggest(name, Session::variable_names(), "give your variable another name"));
+}
+
+Result<std::string> Variables::value_of(const std::string& name) const {
+  if (std::optional<std::string> value = TG_TRY(look_up(name))) return *std::move(value);
+  Names known;
+  for (const auto& [other, value] : given_) known.push_back(other);
+  const std::string ways =
+      name.contains('.')
+          ? listing("there are", known)
+          : fmt::format("export it, put {0}=... in the project's .env, or write ${{{0}:-default}}", name);
+  return fail(ErrorKind::config, fmt::format("the variable {} is not set", name), suggest(name, known, ways));
+}
+
+Result<std::string> Variables::evaluate(std::string_view expression) const {
+  if (is_moment_chain(expression)) {
+    return evaluate_moment(expression, session_ ? session_->zone() : "UTC",
+                           [this](const std::string& name) { return value_of(name); });
+  }
+  const size_t split_at = expression.find(":-");
+  const std::string name(trim(expression.substr(0, split_at)));
+  if (!std::ranges::all_of(split(name, '.'), is_name) || expression.contains("${")) return not_understood();
+  if (split_at == std::string_view::npos) return value_of(name);
+  const std::string value = TG_TRY(look_up(name)).value_or("");
+  return value.empty() ? std::string(expression.substr(split_at + 2)) : value;
 }
 
 Result<std::string> Variables::expand(std::string_view text) const {
   if (!expands_) return std::string(text);
+  return rewrite(text, [this](const std::string&, std::string_view expression) { return evaluate(expression); });
+}
+
+Result<void> Variables::check(std::string_view text) {
+  const Replace try_out = [](const std::string&, std::string_view expression) -> Result<std::string> {
+    const Variables any = Variables().in_session(Session());
+    Values stand_ins;
+    for (const std::string& name : names_in(fmt::format("${{{}}}", expression))) {
+      if (is_reserved(name)) TG_TRY(any.look_up(name));
+      if (!is_reserved(name) || name.starts_with("last_executed_")) stand_ins[name] = "";
+    }
+    if (!is_moment_chain(expression) || stand_ins.empty()) return any.with(stand_ins).evaluate(expression);
+    return check_moment(expression).transform([] { return ""; });
+  };
+  return rewrite(text, try_out).transform([](const std::string&) {});
+}
+
+Result<std::string> Variables::rewrite(std::string_view text, const Replace& replace) {
   std::string out;
   while (!text.empty()) {
     if (!text.starts_with("${")) {
@@ -85,28 +172,25 @@ Result<std::string> Variables::expand(std::string_view text) const {
       continue;
     }
     const size_t end = text.find('}');
-    const std::string_view inside = text.substr(2, end - 2);
-    const size_t split_at = inside.find(":-");
-    const std::string name(inside.substr(0, split_at));
-    if (end == std::string_view::npos || !is_name(name) || inside.contains("${")) {
-      return fail(ErrorKind::config, "a ${ here does not start ${NAME} or ${NAME:-default}",
-                  "write $$ for a dollar sign");
-    }
-    if (is_reserved(name)) {
-      return fail(ErrorKind::config,
-                  fmt::format("${{{}}} is reserved for schedules, which this version does not run", name),
-                  "give your variable another name");
-    }
-    std::optional<std::string> value = find(name);
-    if (split_at != std::string_view::npos && value.value_or("").empty()) value = inside.substr(split_at + 2);
-    if (!value) {
-      return fail(ErrorKind::config, fmt::format("the variable {} is not set", name),
-                  fmt::format("export it, put {0}=... in the project's .env, or write ${{{0}:-default}}", name));
-    }
-    out += *value;
+    if (end == std::string_view::npos) return not_understood();
+    out += TG_TRY(replace(out, text.substr(2, end - 2)));
     text.remove_prefix(end + 1);
   }
   return out;
 }
+
+Names Variables::names_in(std::string_view text) {
+  Names names;
+  for (size_t at = 0; (at = text.find('$', at)) != std::string_view::npos && at + 1 < text.size(); ++at) {
+    if (text[++at] != '{') continue;
+    const std::string_view inside = text.substr(at + 1, text.find('}', at) - at - 1);
+    if (!is_moment_chain(inside)) names.emplace_back(trim(inside.substr(0, inside.find(":-"))));
+    if (is_moment_chain(inside)) std::ranges::move(names_in_chain(inside), std::back_inserter(names));
+    at += inside.size();
+  }
+  return names;
+}
+
+bool Variables::uses_session(std::string_view text) { return std::ranges::any_of(names_in(text), is_reserved); }
 
 }  // namespace tidegate

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <ranges>
 
@@ -15,17 +16,6 @@ constexpr int record_version = 1;
 Outcome outcome_of(const std::optional<Error>& error) {
   if (!error) return Outcome::success;
   return error->kind == ErrorKind::interrupted ? Outcome::interrupted : Outcome::failure;
-}
-
-double seconds(Micros length) { return std::round(static_cast<double>(length) / 1000) / 1000; }
-
-Micros duration_in(const Json& json) { return std::llround(json.at("duration_seconds").get<double>() * one_second); }
-
-std::optional<Error> error_in(const Json& json) {
-  const Json& error = json.at("error");
-  if (error.is_null()) return std::nullopt;
-  return Error{json.at("status") == name_of(Outcome::interrupted) ? ErrorKind::interrupted : ErrorKind::failed,
-               error.at("message").get<std::string>(), error.at("hint").get<std::string>()};
 }
 
 TableRecord table_from_json(const Json& json) {
@@ -61,6 +51,17 @@ std::string_view name_of(Outcome outcome) {
   return outcome == Outcome::success ? "success" : outcome == Outcome::failure ? "failure" : "interrupted";
 }
 
+double seconds_of(Micros length) { return std::round(static_cast<double>(length) / 1000) / 1000; }
+
+Micros duration_in(const Json& json) { return std::llround(json.at("duration_seconds").get<double>() * one_second); }
+
+std::optional<Error> error_in(const Json& json) {
+  const Json& error = json.at("error");
+  if (error.is_null()) return std::nullopt;
+  return Error{json.at("status") == name_of(Outcome::interrupted) ? ErrorKind::interrupted : ErrorKind::failed,
+               error.at("message").get<std::string>(), error.at("hint").get<std::string>()};
+}
+
 Json error_to_json(const std::optional<Error>& error) {
   return error ? Json{{"message", error->message}, {"hint", error->hint}} : Json();
 }
@@ -75,7 +76,7 @@ Json TableRecord::to_json() const {
             {"status", name_of(outcome())},
             {"reading", reading},
             {"whole", whole},
-            {"duration_seconds", seconds(duration)},
+            {"duration_seconds", seconds_of(duration)},
             {"rows", rows()},
             {"rows_read", rows_read},
             {"bytes_read", bytes_read},
@@ -98,6 +99,11 @@ Outcome RunRecord::outcome() const {
   return worst;
 }
 
+bool RunRecord::has_only_wrong_settings() const {
+  const auto is_wrong = [](const TableRecord& table) { return table.error && table.error->kind == ErrorKind::config; };
+  return (!error || error->kind == ErrorKind::config) && std::ranges::all_of(tables, is_wrong);
+}
+
 int64_t RunRecord::rows() const {
   int64_t total = 0;
   for (const TableRecord& table : tables) total += table.rows();
@@ -118,7 +124,8 @@ Json RunRecord::to_json() const {
           {"status", name_of(outcome())},
           {"dry_run", dry_run},
           {"started_at", format_instant(started_at)},
-          {"duration_seconds", seconds(duration)},
+          {"session_time", session ? Json(format_instant(*session)) : Json()},
+          {"duration_seconds", seconds_of(duration)},
           {"rows", rows()},
           {"bytes_written", bytes_written()},
           {"error", error_to_json(error)},
@@ -134,6 +141,8 @@ Result<RunRecord> RunRecord::from_json(const Json& json) {
                      .started_at = started->time,
                      .duration = duration_in(json),
                      .error = error_in(json)};
+    if (const auto session = parse_timestamp(optional_member<std::string>(json, "session_time").value_or("")))
+      record.session = session->time;
     for (const Json& table : json.at("tables")) record.tables.push_back(table_from_json(table));
     return record;
   });

@@ -16,7 +16,11 @@ enum class Outcome { success, failure, interrupted };
 
 std::string_view name_of(Outcome outcome);
 
+// How records hold their "error" and their "duration_seconds".
 Json error_to_json(const std::optional<Error>& error);
+std::optional<Error> error_in(const Json& json);
+double seconds_of(Micros length);
+Micros duration_in(const Json& json);
 
 inline constexpr const char* model_method = "model";
 
@@ -27,7 +31,8 @@ struct TableRecord {
   std::string reading;  // Which rows it asked the source for.
   bool whole = false;   // Whether it was a first load or a reload.
   Micros duration = 0;
-  int64_t rows_read = 0;  // In a dry run, about how many it would read.
+  int64_t rows_read = 0;      // In a dry run, about how many it would read.
+  bool is_uncounted = false;  // Unless that cannot be told without reading them.
   int64_t bytes_read = 0;
   int64_t inserted = 0;
   int64_t updated = 0;
@@ -53,10 +58,12 @@ struct RunRecord {
   Micros started_at = 0;
   Micros duration = 0;
   bool dry_run = false;
+  std::optional<Micros> session;  // Its time, if the run was for one.
   std::vector<TableRecord> tables;
   std::optional<Error> error;  // What went wrong with the run as a whole, rather than with one table.
 
   Outcome outcome() const;
+  bool has_only_wrong_settings() const;
   int64_t rows() const;
   int64_t bytes_written() const;
 

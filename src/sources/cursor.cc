@@ -16,19 +16,6 @@ constexpr size_t most_pending_marks = 16;
 // behind the clock so that it does not pass a transaction caught between the two.
 constexpr Micros stamp_margin = one_second;
 
-// In the cursor's own unit.
-Result<int64_t> lookback_of(const TableSpec& spec, CursorKind kind) {
-  const bool is_id = kind == CursorKind::id;
-  const Micros usual = is_id ? 0 : kind == CursorKind::date ? one_day : 5 * one_minute;
-  const Lookback lookback = spec.lookback.value_or(Lookback{usual, !is_id});
-  if (lookback.amount != 0 && lookback.is_time == is_id) {
-    return spec.wrong("lookback", fmt::format("has a lookback that does not suit its cursor {}", quote(spec.cursor)),
-                      is_id ? "an id cursor takes a count of ids, as in `lookback: 1000`"
-                            : "a time cursor takes a length of time, as in `lookback: 10m`");
-  }
-  return kind == CursorKind::date ? (lookback.amount + one_day - 1) / one_day : lookback.amount;
-}
-
 // The cursor value that a row stamped now would have. Ids have none.
 std::optional<int64_t> present(CursorKind kind, const SourceClock& clock) {
   if (kind == CursorKind::id) return std::nullopt;
@@ -148,6 +135,18 @@ Result<void> look_for_reused_ids(const TableSpec& spec, std::optional<int64_t> h
 }
 
 }  // namespace
+
+Result<int64_t> lookback_of(const TableSpec& spec, CursorKind kind) {
+  const bool is_id = kind == CursorKind::id;
+  const Micros usual = is_id ? 0 : kind == CursorKind::date ? one_day : 5 * one_minute;
+  const Lookback lookback = spec.lookback.value_or(Lookback{usual, !is_id});
+  if (lookback.amount != 0 && lookback.is_time == is_id) {
+    return spec.wrong("lookback", fmt::format("has a lookback that does not suit its cursor {}", quote(spec.cursor)),
+                      is_id ? "an id cursor takes a count of ids, as in `lookback: 1000`"
+                            : "a time cursor takes a length of time, as in `lookback: 10m`");
+  }
+  return kind == CursorKind::date ? (lookback.amount + one_day - 1) / one_day : lookback.amount;
+}
 
 Result<CursorStep> step_cursor(const PlanRequest& request, CursorKind kind, CursorProbe& probe, Micros patience) {
   const TableSpec& spec = request.table;

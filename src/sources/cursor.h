@@ -48,6 +48,9 @@ struct CursorStep {
 Result<CursorStep> step_cursor(const PlanRequest& request, CursorKind kind, CursorProbe& probe,
                                Micros patience = one_second / 4);
 
+// The table's `lookback` or its default, in the cursor's own unit.
+Result<int64_t> lookback_of(const TableSpec& spec, CursorKind kind);
+
 // The error for a cursor column of a type that cannot be one.
 std::unexpected<Error> unfit_cursor(const TableSpec& spec, std::string_view type);
 

@@ -31,6 +31,7 @@ const SourceKind* kind_of(const SourceSpec& spec) {
 
 Reader reader_of(const SourceSpec& spec, bool native) {
   if (!spec.tap.empty()) return native && kind_of(spec) != nullptr ? Reader::database : Reader::tap;
+  if (spec.url.starts_with("https://") || spec.url.starts_with("http://")) return Reader::api;
   static const Names buckets{"file", "s3", "s3a", "gs", "az", "abfs", "abfss", "wasb", "wasbs"};
   const size_t scheme = spec.url.find("://");
   const bool is_folder = scheme == std::string::npos || std::ranges::contains(buckets, spec.url.substr(0, scheme));
@@ -40,8 +41,8 @@ Reader reader_of(const SourceSpec& spec, bool native) {
 Result<std::unique_ptr<Source>> open_source(const SourceSpec& spec) {
   if (const SourceKind* kind = kind_of(spec)) return kind->open(spec);
   return fail(ErrorKind::config, spec.origin + ": this version cannot read that kind of source.url",
-              "write a url as postgres://user@host/database, mysql://user@host/database or sqlite:shop.db, or a folder "
-              "or bucket of files; or name a Singer tap in `tap`");
+              "write a url as postgres://user@host/database, mysql://user@host/database or sqlite:shop.db, an API's "
+              "https://, or a folder or bucket of files; or name a Singer tap in `tap`");
 }
 
 }  // namespace tidegate

@@ -60,7 +60,7 @@ Result<Selection> Selection::make(const PlanRequest& request, Relation relation)
     return spec.wrong("columns." + name, fmt::format("excludes {}, which its {} needs", quote(name), setting),
                       fmt::format("keep that column, or set another `{}`", setting));
   };
-  if (spec.method == Method::incremental) TG_TRY(check_loaded("replication_key", spec.cursor));
+  if (!spec.cursor.empty()) TG_TRY(check_loaded("replication_key", spec.cursor));
   const Names key = spec.primary_key.value_or(table.default_key);
   for (const std::string& name : key) {
     TG_TRY(request.keyed ? check_loaded("primary_key", name) : selection.check_column("primary_key", name));

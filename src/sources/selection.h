@@ -42,7 +42,7 @@ class Selection {
 
   const Relation& relation() const { return relation_; }
   std::vector<SelectedColumn>& columns() { return columns_; }
-  const SelectedColumn& cursor() const;  // Only for an incremental table.
+  const SelectedColumn& cursor() const;  // Only for a table that has a replication_key.
   bool has_key() const { return !key_.empty(); }
   bool cursor_is_unique() const;
   Names quoted_columns() const;

@@ -26,11 +26,11 @@ std::optional<std::string> take_part(std::string_view& text) {
 }  // namespace
 
 std::string_view name_of(Method method) {
-  return method == Method::full ? "full" : method == Method::incremental ? "incremental" : "log_based";
+  return std::array{"full", "incremental", "log_based", "window"}.at(static_cast<size_t>(method));
 }
 
 std::string_view name_of(Reader reader) {
-  return std::array{"database", "files", "tap", "model"}.at(static_cast<size_t>(reader));
+  return std::array{"database", "files", "tap", "model", "api"}.at(static_cast<size_t>(reader));
 }
 
 std::optional<TableName> TableName::parse(std::string_view text) {

@@ -9,6 +9,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "base/timetable.h"
 #include "base/types.h"
 #include "sources/files/file_settings.h"
 #include "sources/singer/tap_settings.h"
@@ -16,6 +17,11 @@
 // The seam between what is read and everything else. A source turns a position into tasks and the next position,
 // and a task into batches. It knows nothing of the lake.
 namespace tidegate {
+
+struct ApiSettings;
+struct Endpoint;
+struct Window;
+struct WindowSettings;
 
 struct SourceSpec {
   struct Value {
@@ -27,18 +33,19 @@ struct SourceSpec {
   std::string tap;
   std::map<std::string, Value> config;  // For a built-in reader.
   TapSettings singer;
-  Names schemas;       // Where to look for "every table". Empty means everywhere.
-  std::string folder;  // Where relative paths start.
-  std::string origin;  // As "pipelines/shop.yaml:2", for messages.
-  std::string reader;  // Tells this pipeline and lake from others that read the same change log.
+  std::shared_ptr<const ApiSettings> api;  // Null unless it is one.
+  Names schemas;                           // Where to look for "every table". Empty means everywhere.
+  std::string folder;                      // Where relative paths start.
+  std::string origin;                      // As "pipelines/shop.yaml:2", for messages.
+  std::string reader;                      // Tells this pipeline and lake from others that read the same change log.
 };
 
-// What reads a source. Only a database is a Source: files and taps find their columns as they read.
-enum class Reader { database, files, tap, model };
+// What reads a source. Only a database is a Source: the others find their columns as they read.
+enum class Reader { database, files, tap, model, api };
 
 std::string_view name_of(Reader reader);
 
-enum class Method { full, incremental, log_based };
+enum class Method { full, incremental, log_based, window };
 
 std::string_view name_of(Method method);
 
@@ -76,7 +83,9 @@ struct TableSpec {
   bool strict = false;
   std::string timezone;
   FileSettings files;
-  std::map<std::string, std::string> origins;  // File and line by key; under "" those of the table.
+  std::shared_ptr<const Endpoint> endpoint;      // Null unless it is of an API.
+  std::shared_ptr<const WindowSettings> window;  // Null unless that is its method.
+  std::map<std::string, std::string> origins;    // File and line by key; under "" those of the table.
 
   // A config error about this table: "<file>:<line of key>: table <name> <problem>".
   std::unexpected<Error> wrong(const std::string& key, std::string_view problem, std::string hint) const;
@@ -110,6 +119,7 @@ struct PlanRequest {
   bool rereads = false;  // Reads every row, though it goes on from `position`.
   Names backfill;        // Also reads every row that has a value in one of these columns.
   std::vector<FinishedTask> finished;
+  const Window* window = nullptr;                   // For a `window` table: the rows to read.
   bool dry_run = false;                             // No task will run, and nothing may be made in the source.
   std::function<void(const std::string&)> on_wait;  // May be null. Hears why planning may take minutes.
 };
@@ -137,9 +147,10 @@ struct Plan {
   Names key;
   Shape shape;
   std::vector<Task> tasks;
-  Json position;        // Where the source stands once every task is committed.
-  bool moved = false;   // Whether `position` is worth a commit of its own.
-  std::string summary;  // What will be read, for people: "updated_at >= 2026-04-27T05:54:48Z".
+  Json position;              // Where the source stands once every task is committed.
+  bool moved = false;         // Whether `position` is worth a commit of its own.
+  std::optional<Span> range;  // Of a window: the values that its key has within it.
+  std::string summary;        // What will be read, for people: "updated_at >= 2026-04-27T05:54:48Z".
   Names warnings;
   std::unique_ptr<Lease> lease;
 };

@@ -12,7 +12,7 @@
 
 namespace tidegate {
 
-// What the gateways share. Declare it last in a class, so that its handlers end before what they use.
+// An HTTP server for this machine alone. Declare it last in a class, so that its handlers end before what they use.
 class LoopbackServer {
  public:
   LoopbackServer() {
@@ -27,12 +27,19 @@ class LoopbackServer {
 
   httplib::Server& routes() { return *server_; }
 
-  // Gives "127.0.0.1:<port>".
-  Result<std::string> listen() {
+  // Gives "127.0.0.1:<port>". 0 is any free port.
+  Result<std::string> listen(int port = 0) {
     server_->new_task_queue = [] { return new httplib::ThreadPool(4 * usable_cores() + 8); };
     server_->set_tcp_nodelay(true);
     server_->set_keep_alive_max_count(1);  // An idle connection would tie up a thread.
-    const int port = server_->bind_to_any_port("127.0.0.1");
+    // httplib would share a port that is taken.
+    server_->set_socket_options([](int socket) {
+      const int yes = 1;
+      ::setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+    });
+    if (port != 0 && !server_->bind_to_port("127.0.0.1", port))
+      return fail("cannot listen on 127.0.0.1:" + std::to_string(port), "choose a port that is free");
+    if (port == 0) port = server_->bind_to_any_port("127.0.0.1");
     if (port < 0)
       return fail("cannot listen on 127.0.0.1 to pass the bucket's files to DuckDB", "check that loopback is up");
     thread_ = std::jthread([this] { server_->listen_after_bind(); });

@@ -4,12 +4,20 @@
 
 #include <algorithm>
 
+#include "sources/window.h"
+
 namespace tidegate {
 namespace {
 
-// Version 2 added `log_based`, and version 3 files, taps and models. Each bookmark is written in the lowest that can
-// hold it.
-constexpr int bookmark_version = 3;
+// Version 2 added `log_based`, version 3 files, taps and models, and version 4 windows and APIs. Each bookmark is
+// written in the lowest that can hold it.
+constexpr int bookmark_version = 4;
+
+// The last one if none has that name.
+template <typename Choice>
+Choice named(std::string_view name, std::initializer_list<Choice> choices) {
+  return *std::find_if(choices.begin(), choices.end() - 1, [&](Choice choice) { return name_of(choice) == name; });
+}
 
 using Words = std::map<std::string, std::string>;
 
@@ -44,15 +52,11 @@ Result<std::optional<Bookmark>> Bookmark::of(const Table& table) {
   const Json& json = table.state()->bookmark;
   const auto read = [&]() -> Result<std::optional<Bookmark>> {
     TG_TRY(check_version(json, bookmark_version));
-    const std::string reader = json.value("reader", "");
-    return Bookmark{.reader = reader == "files"   ? Reader::files
-                              : reader == "tap"   ? Reader::tap
-                              : reader == "model" ? Reader::model
-                                                  : Reader::database,
+    return Bookmark{.reader = named(json.value("reader", ""),
+                                    {Reader::files, Reader::tap, Reader::model, Reader::api, Reader::database}),
                     .source_table = json.at("source_table").get<std::string>(),
-                    .method = json.at("method") == "full"        ? Method::full
-                              : json.at("method") == "log_based" ? Method::log_based
-                                                                 : Method::incremental,
+                    .method = named(json.at("method").get<std::string>(),
+                                    {Method::full, Method::log_based, Method::window, Method::incremental}),
                     .cursor = json.at("replication_key").get<std::string>(),
                     .filter = json.at("where_digest").get<std::string>(),
                     .shape = {.types = json.at("source_types").get<Words>(),
@@ -70,9 +74,10 @@ Result<std::optional<Bookmark>> Bookmark::of(const Table& table) {
 }
 
 Json Bookmark::to_json() const {
-  Json json{{"version", reader != Reader::database    ? bookmark_version
-                        : method == Method::log_based ? 2
-                                                      : 1},
+  Json json{{"version", reader == Reader::api || method == Method::window ? 4
+                        : reader != Reader::database                      ? 3
+                        : method == Method::log_based                     ? 2
+                                                                          : 1},
             {"source_table", source_table},
             {"method", name_of(method)},
             {"replication_key", cursor},
@@ -91,7 +96,7 @@ Json Bookmark::to_json() const {
 }
 
 Result<std::optional<CursorPosition>> Bookmark::cursor_position() const {
-  if (position.is_null() || method == Method::log_based || reader != Reader::database) return std::nullopt;
+  if (position.is_null() || method == Method::log_based || shows_itself()) return std::nullopt;
   return CursorPosition::from_json(position);
 }
 
@@ -101,11 +106,24 @@ std::optional<std::string> Bookmark::log_position() const {
 }
 
 Result<std::string> Bookmark::describe() const {
-  if (reader != Reader::database) return reset ? "" : position.value("shown", "");
+  if (shows_itself()) return reset ? "" : position.value("shown", "");
   if (const auto in_log = log_position()) return *in_log;
   const auto at = TG_TRY(cursor_position());
   if (!at || !at->high) return "";
   return cursor + "=" + (at->kind == CursorKind::id ? thousands(*at->high) : format_cursor(at->kind, *at->high));
+}
+
+Result<Names> Bookmark::notes() const {
+  Names all;
+  const auto at = TG_TRY(cursor_position());
+  if (const auto hold = at ? at->describe_hold() : std::nullopt) all.push_back(*hold);
+  if (method != Method::window || reset) return all;
+  const std::vector<Span> gaps = TG_TRY(Coverage::from_json(position)).gaps();
+  if (gaps.empty()) return all;
+  all.push_back(fmt::format("no session has loaded its rows from {} until {}{}; `tidegate backfill` does",
+                            format_instant(gaps[0].from), format_instant(gaps[0].to),
+                            gaps.size() > 1 ? ", nor those of " + counted(std::ssize(gaps) - 1, "later gap") : ""));
+  return all;
 }
 
 Result<void> Bookmark::check_settings(const Pipeline& pipeline, const PipelineTable& table,
@@ -136,7 +154,7 @@ Result<void> Bookmark::check_source(const PipelineTable& table, const Layout& st
                 "it is not the table that was loaded: it was made anew, or the source is another database",
                 incremental ? "if it holds the same rows, accept it with `tidegate state set`" : "");
   }
-  if (stored.key != plan.key && (incremental || table.mode == WriteMode::append)) {
+  if (stored.key != plan.key && (!table.source.cursor.empty() || table.mode == WriteMode::append)) {
     return fail(ErrorKind::changed,
                 fmt::format("{}, {}", listing("its primary key was", stored.key), listing("and is now", plan.key)));
   }

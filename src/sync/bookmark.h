@@ -17,8 +17,8 @@ struct Bookmark {
   std::string cursor;
   std::string filter;  // A digest of `where`, which may hold what a variable put there.
   Shape shape;
-  Names dropped;           // Columns that the lake keeps, though the source no longer gives them.
-  Json position;           // That of files or a tap has "shown" for `describe`, and "entry" for state.json.
+  Names dropped;  // Columns that the lake keeps, though the source no longer gives them.
+  Json position;
   bool reset = false;      // The next run loads the table afresh.
   std::string copy_cause;  // Unless empty, why it must be copied before it follows its log any further.
 
@@ -29,6 +29,9 @@ struct Bookmark {
 
   Json to_json() const;
 
+  // Whether its position has "shown" for `describe`, and "entry" for state.json.
+  bool shows_itself() const { return reader != Reader::database || method == Method::window; }
+
   // Nothing for a method without one, and after a reset.
   Result<std::optional<CursorPosition>> cursor_position() const;
 
@@ -36,6 +39,9 @@ struct Bookmark {
 
   // "updated_at=2026-04-27T05:59:48Z", "id=2,456,789" or "0/1A3B4C0". Empty if there is no value.
   Result<std::string> describe() const;
+
+  // For people: a transaction that holds its floor, or a gap between its windows.
+  Result<Names> notes() const;
 
   // Fails, and points to --full, unless a run with these settings can go on from here.
   Result<void> check_settings(const Pipeline& pipeline, const PipelineTable& table, const Layout& stored) const;

@@ -60,7 +60,8 @@ class FileRun {
   Result<void> recall(const Table& table, bool goes_on) {
     const std::optional<Bookmark> stored = TG_TRY(Bookmark::of(table));
     whole_ = !goes_on || spec_.source.method == Method::full;
-    if (!stored || stored->reader != Reader::files || stored->position.is_null()) return {};
+    if (!stored || stored->reader != Reader::files || stored->method == Method::window || stored->position.is_null())
+      return {};
     before_ = TG_TRY(FilePosition::from_json(stored->position));
     dropped_ = stored->dropped;
     const Layout layout = table.layout();
@@ -307,26 +308,10 @@ class FileRun {
 }  // namespace
 
 TableReport load_files(const RunContext& context, const Folder& folder, const PipelineTable& spec) {
-  const Micros start = steady_now();
-  TableReport report = TableReport::begin(spec);
-  bool reloads = false;
-  const auto attempt = [&](this const auto& self) -> Result<void> {
-    TG_TRY(check_interrupt());
-    Table table = TG_TRY(context.target.open_table(spec.name));
-    Result<void> result = catching([&] { return FileRun(context, folder, spec, report).load(table, reloads); });
-    if (result || result.error().kind != ErrorKind::changed) return table.unless_overtaken(result);
-    if (spec.keeping.reloads && !std::exchange(reloads, true)) {
-      report.record.warnings.push_back(result.error().message + ", so it is loaded again");
-      return self();
-    }
-    offer_reload(context.pipeline(), spec, result.error());
-    return result;
-  };
-  if (const Result<void> result = retry_conflicts([&] { return catching(attempt); }); !result)
-    report.record.error = result.error();
-  report.record.duration = steady_now() - start;
-  context.observer.finished(context.title(spec), report.record);
-  return report;
+  return run_table(context, spec, [&](Table& table, bool reloads, TableReport& report) {
+    return spec.source.window ? load_file_window(context, folder, spec, table, reloads, report)
+                              : FileRun(context, folder, spec, report).load(table, reloads);
+  });
 }
 
 }  // namespace tidegate

@@ -9,4 +9,8 @@ namespace tidegate {
 // does not keep the others from being committed.
 TableReport load_files(const RunContext& context, const Folder& folder, const PipelineTable& spec);
 
+// Its part for a `window` table.
+Result<void> load_file_window(const RunContext& context, const Folder& folder, const PipelineTable& spec, Table& table,
+                              bool reloads, TableReport& report);
+
 }  // namespace tidegate

@@ -88,7 +88,7 @@ Result<QueryResult> query_project(const Project& project, const std::string& sql
   const bool lists_tables = std::ranges::any_of(Names{"show", "information_schema", "duckdb_views", "duckdb_columns"},
                                                 [&](const std::string& word) { return may_name(lower_sql, word); });
 
-  SqlEngine engine = TG_TRY(SqlEngine::open(project.timezone()));
+  SqlEngine engine = TG_TRY(SqlEngine::open(options.timezone.empty() ? project.timezone() : options.timezone));
   Names titles;
   Names ambiguous;
   std::vector<Error> unavailable;

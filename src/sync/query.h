@@ -8,6 +8,7 @@ namespace tidegate {
 struct QueryOptions {
   bool history = false;  // An append table shows every version, and not only the current rows.
   std::optional<Micros> as_of;
+  std::string timezone;  // Empty for the project's.
 };
 
 struct QueryResult {

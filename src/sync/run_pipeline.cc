@@ -6,6 +6,7 @@
 
 #include "base/interrupt.h"
 #include "base/parallel.h"
+#include "sync/api_run.h"
 #include "sync/file_run.h"
 #include "sync/log_run.h"
 #include "sync/state.h"
@@ -93,6 +94,7 @@ std::string failures_of(const RunRecord& record) {
 struct PipelineRunner::Kept {
   Target target;
   std::unique_ptr<Source> source;
+  std::unique_ptr<ApiClient> api;
   LogRun::Coasting coasting;
   std::set<std::string> loaded;          // The `full` tables that have had their turn.
   std::map<std::string, Micros> due_at;  // Tables are left out until then.
@@ -169,6 +171,17 @@ Result<void> PipelineRunner::load_folder(const RunContext& context, std::vector<
   });
 }
 
+Result<void> PipelineRunner::load_api(const RunContext& context, std::vector<PipelineTable> tables,
+                                      std::vector<TableReport>& reports) {
+  if (!kept_->api) kept_->api = std::make_unique<ApiClient>(TG_TRY(pipeline_.source).api);
+  keep_due(tables);
+  reports.resize(tables.size());
+  return parallel_for(tables.size(), options_.threads, [&](size_t i) -> Result<void> {
+    reports[i] = load_endpoint(context, *kept_->api, tables[i]);
+    return {};
+  });
+}
+
 // `tables` are those that were chosen, or none if the source has to list them.
 Result<void> PipelineRunner::run_tables(std::vector<PipelineTable> tables, const std::string& state_file,
                                         RunRecord& record) {
@@ -177,7 +190,8 @@ Result<void> PipelineRunner::run_tables(std::vector<PipelineTable> tables, const
   LocalExecutor executor(options_.threads);
   const RunContext context{target, options_, executor, observer_};
   std::vector<TableReport> reports;
-  Result<void> loaded = pipeline_.reader == Reader::tap ? load_tap(context, reports)
+  Result<void> loaded = pipeline_.reader == Reader::tap   ? load_tap(context, reports)
+                        : pipeline_.reader == Reader::api ? load_api(context, std::move(tables), reports)
                         : pipeline_.reader == Reader::files
                             ? load_folder(context, std::move(tables), reports)
                             : load_database(context, std::move(tables), state_file, reports);
@@ -216,7 +230,8 @@ Result<RunRecord> PipelineRunner::run() {
     for (const std::string& text : pipeline_.warnings) observer_.warn(pipeline_.name, text);
   }
   const Micros start = steady_now();
-  RunRecord record{.pipeline = pipeline_.name, .started_at = now(), .dry_run = options_.dry_run};
+  RunRecord record{
+      .pipeline = pipeline_.name, .started_at = now(), .dry_run = options_.dry_run, .session = options_.session};
   std::vector<PipelineTable> tables;
   if (!pipeline_.tables.empty()) tables = TG_TRY(choose_tables(pipeline_, pipeline_.tables, options_.tables));
   const Result<std::string> state_file = reach_bucket(kept_->target, options_);

@@ -16,6 +16,7 @@ struct RunOptions {
   std::optional<Micros> interval;  // Set if one run comes after another, this often.
   Names tables;                    // None means all.
   int threads = 1;
+  std::optional<Micros> session;  // For the record.
 };
 
 // Runs a pipeline, once or again and again. From one run to the next it keeps its connections and its stream, and
@@ -42,6 +43,8 @@ class PipelineRunner {
                              std::vector<TableReport>& reports);
   Result<void> load_folder(const RunContext& context, std::vector<PipelineTable> tables,
                            std::vector<TableReport>& reports);
+  Result<void> load_api(const RunContext& context, std::vector<PipelineTable> tables,
+                        std::vector<TableReport>& reports);
   void keep_due(std::vector<PipelineTable>& tables);
   void warn(std::vector<TableReport>& reports, const std::string& text);
   bool is_worth_recording(const RunRecord& record);

@@ -4,6 +4,7 @@
 
 #include "run/transfer.h"
 #include "sources/change_log.h"
+#include "sync/api_run.h"
 
 namespace tidegate {
 namespace {
@@ -28,6 +29,7 @@ Result<void> commit_bookmark(Table& table, const Bookmark& bookmark) {
 
 // `value` as the position of the cursor that `bookmark` has.
 Result<Json> position_at(const Bookmark& bookmark, const std::string& value) {
+  if (bookmark.reader == Reader::api) return api_position_at(bookmark, value);
   const CursorKind kind = TG_TRY(CursorPosition::from_json(bookmark.position)).kind;
   std::string digits = value;
   if (kind == CursorKind::id) std::erase(digits, ',');  // As `status` prints them.
@@ -38,6 +40,8 @@ Result<Json> position_at(const Bookmark& bookmark, const std::string& value) {
 
 Result<void> set_one(const Target& target, const PipelineTable& spec, const std::string& value) {
   Table table = TG_TRY(target.open_table(spec.name));
+  if (!table.exists() && spec.source.endpoint)
+    return fail(ErrorKind::config, "it has not been loaded yet", "give the table a `start` in its pipeline");
   if (!table.exists()) {
     return create_empty(target, *TG_TRY(target.open_source()), spec, table,
                         [&](const Bookmark& bookmark) { return position_at(bookmark, value); });
@@ -59,7 +63,7 @@ Result<void> set_one(const Target& target, const PipelineTable& spec, const std:
 Result<Json> state_entry(const Bookmark& bookmark) {
   Json entry = {{"replication_method", bookmark.reader == Reader::model ? model_method : name_of(bookmark.method)}};
   if (bookmark.reset) entry["reset"] = true;
-  if (bookmark.reader != Reader::database && !bookmark.reset) entry.update(bookmark.position.at("entry"));
+  if (bookmark.shows_itself() && !bookmark.reset) entry.update(bookmark.position.at("entry"));
   if (const auto in_log = bookmark.log_position()) entry["log_position"] = *in_log;
   const auto position = TG_TRY(bookmark.cursor_position());
   if (!position) return entry;
@@ -114,8 +118,8 @@ Result<void> set_cursor(const Target& target, const PipelineTable& spec, const s
 }
 
 Result<void> set_state(const Target& target, const std::string& table, const std::string& value) {
-  if (const Reader reader = target.pipeline().reader; reader != Reader::database) {
-    return fail(ErrorKind::config, "only a table of a built-in database reader has a cursor to set",
+  if (const Reader reader = target.pipeline().reader; reader != Reader::database && reader != Reader::api) {
+    return fail(ErrorKind::config, "only a table of a built-in database reader or of an API has a cursor to set",
                 reader == Reader::tap ? "give a tap its state with `tidegate state import`"
                                       : "`tidegate state reset` has everything read again");
   }
@@ -148,7 +152,7 @@ Result<Names> reset_state(const Target& target, const Names& tables) {
       std::optional<Bookmark> bookmark = TG_TRY(Bookmark::of(table));
       if (!bookmark) return {};
       bookmark->reset = true;
-      if (bookmark->reader == Reader::database) bookmark->position = nullptr;
+      if (!bookmark->shows_itself()) bookmark->position = nullptr;
       TG_TRY(commit_bookmark(table, *bookmark));
       done.push_back(spec.name);
       return {};

@@ -79,7 +79,7 @@ Result<Names> import_for_database(const Target& target, const std::string& state
   std::vector<std::pair<PipelineTable, std::string>> places;
   Names left_out;
   for (const PipelineTable& spec : TG_TRY(target.known_tables())) {
-    if (spec.source.method == Method::full) continue;
+    if (spec.source.method == Method::full || spec.source.method == Method::window) continue;
     const Json bookmark = TG_TRY(bookmark_of(bookmarks, spec));
     const bool is_logged = spec.source.method == Method::log_based;
     const std::string place = bookmark.is_null() ? ""
@@ -133,6 +133,9 @@ Result<Names> import_state(const Target& target, const std::string& state) {
   const Pipeline& pipeline = target.pipeline();
   if (pipeline.reader == Reader::model)
     return fail(ErrorKind::config, "a model has no Singer state", "name a pipeline");
+  if (pipeline.reader == Reader::api)
+    return fail(ErrorKind::config, "an API has no Singer state",
+                "give each table the `start` that it is to go on from");
   if (pipeline.reader == Reader::files) {
     return fail(ErrorKind::config,
                 fmt::format("pipeline {} reads files, which have no Singer state", printable(pipeline.name)),

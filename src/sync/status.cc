@@ -29,8 +29,7 @@ Result<void> read_bookmark(const Target& target, const PipelineTable& spec, Tabl
   status.state = TG_TRY(state_entry(*bookmark));
   if (bookmark->log_position()) status.log_position = bookmark->position;
   if (bookmark->reset) status.notes.emplace_back("its bookmark was reset, so the next run loads it afresh");
-  const auto position = TG_TRY(bookmark->cursor_position());
-  if (const auto hold = position ? position->describe_hold() : std::nullopt) status.notes.push_back(*hold);
+  std::ranges::move(TG_TRY(bookmark->notes()), std::back_inserter(status.notes));
   return {};
 }
 
@@ -144,7 +143,20 @@ Json PipelineStatus::to_json() const {
   for (const Error& error : problems) messages.push_back(error_to_json(error));
   const Json source_log =
       log ? Json{{"name", log->name}, {"end", log->end}, {"held_bytes", value_or_null(log->held_bytes)}} : Json();
-  return {{"pipeline", name}, {"last_run", run}, {"log", source_log}, {"tables", list}, {"problems", messages}};
+  Json json = is_workflow ? Json{{"workflow", name}, {"last_session", last_session}}
+                          : Json{{"pipeline", name}, {"last_run", run}, {"log", source_log}, {"tables", list}};
+  json["next_run"] = next_runs.empty() ? Json() : Json(format_instant(next_runs[0].due_at));
+  json["schedules"] = Json::array();
+  for (const NextRun& next : next_runs) {
+    json["schedules"].push_back({{"kind", next.kind},
+                                 {"schedule", next.schedule},
+                                 {"timezone", next.zone},
+                                 {"next_session_time", format_instant(next.session)},
+                                 {"next_run", format_instant(next.due_at)}});
+  }
+  json["running_in"] = running_in.empty() ? Json() : Json(running_in);
+  json["problems"] = messages;
+  return json;
 }
 
 }  // namespace tidegate

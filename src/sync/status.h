@@ -22,9 +22,22 @@ struct TableStatus {
   Names notes;
 };
 
+struct NextRun {
+  std::string kind;
+  std::string schedule;  // As it is written.
+  std::string zone;
+  Micros session = 0;
+  Micros due_at = 0;
+};
+
+// Of a model or a workflow too.
 struct PipelineStatus {
   std::string name;
   bool is_model = false;
+  bool is_workflow = false;
+  Json last_session;               // Of a workflow. May be null.
+  std::vector<NextRun> next_runs;  // The soonest first.
+  std::string running_in;          // The process that has its turn. May be empty.
   std::optional<RunRecord> last_run;
   std::optional<LogHealth> log;
   std::vector<TableStatus> tables;

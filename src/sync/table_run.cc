@@ -46,13 +46,14 @@ struct TableRun::Prepared {
 PlanRequest TableRun::first_request() const {
   PlanRequest request = request_for(spec_, context_.executor.threads());
   request.dry_run = context_.options.dry_run;
+  if (window_) request.window = &window_->window;
   request.on_wait = [this](const std::string& why) { context_.observer.warn(title(), why); };
   return request;
 }
 
 Result<TableRun::Prepared> TableRun::prepare_afresh(const Table& table, std::optional<Resumption>& resumption) const {
   PlanRequest request = first_request();
-  if (spec_.source.method != Method::full) {
+  if (spec_.source.method != Method::full && !window_) {
     resumption.emplace(context_.target.checkpoints(spec_.name), settings_of(spec_, pipeline().plain));
     resumption->entries = TG_TRY(resumption->checkpoints.find(table, resumption->settings, pipeline().plain));
     for (const Checkpoints::Entry& entry : resumption->entries) request.finished.push_back({entry.note, entry.rows});
@@ -103,7 +104,7 @@ Result<TableRun::Prepared> TableRun::prepare_from(const Table& table, const Book
   PlanRequest request = first_request();
   request.columns = settled_columns(stored, from, from.shape);
   request.rereads = table.state_is_presumed();
-  if (incremental) request.position = from.position;
+  if (incremental || window_) request.position = from.position;
 
   // Only a plan shows how the source has changed, and that can call for another plan.
   constexpr int most_plans = 4;
@@ -118,6 +119,11 @@ Result<TableRun::Prepared> TableRun::prepare_from(const Table& table, const Book
     }
     const SchemaChange change = TG_TRY(follow_schema(table, from, plan, replaces));
     const Names& added = change.evolution.added;
+    if (window_ && (change.rewritten || !added.empty())) {
+      plan.warnings.push_back(fmt::format(
+          "{}, which reaches only the rows of the windows that are read from now on; `run --full` reads all",
+          added.empty() ? "its values may have been rewritten" : listing("it has gained", added)));
+    }
     if (incremental && ((change.rereads && !request.rereads) || added != request.backfill)) {
       request.rereads = request.rereads || change.rereads;
       request.backfill = added;
@@ -134,6 +140,7 @@ Result<TableRun::Prepared> TableRun::prepare_from(const Table& table, const Book
     }
     prepared.options = TG_TRY(context_.target.load_options(spec_, table, plan));
     prepared.options.scope = incremental ? Scope::changes : Scope::whole;
+    if (window_) replace_range(spec_, *plan.range, prepared.options);
     prepared.options.layout.columns = change.columns;
     prepared.options.evolution = change.evolution;
     prepared.rereads = incremental && request.rereads;
@@ -146,6 +153,7 @@ Result<TableRun::Prepared> TableRun::prepare_from(const Table& table, const Book
 Result<void> TableRun::load(Table& table, std::optional<Resumption>& resumption) {
   TableRecord& record = report_.record;
   const std::optional<Bookmark> from = TG_TRY(starting_point(context_, spec_, table, reload_cause_.has_value()));
+  if (spec_.source.window) window_ = TG_TRY(WindowLoad::begin(context_, spec_, table, from.has_value(), true));
   auto [plan, options, rereads, rewritten] =
       TG_TRY(from ? prepare_from(table, *from) : prepare_afresh(table, resumption));
   record.reading = plan.summary;
@@ -167,6 +175,7 @@ Result<void> TableRun::load(Table& table, std::optional<Resumption>& resumption)
   std::optional<int64_t> expected;
   if (context_.observer.wants_totals()) expected = TG_TRY(plan.lease->expected_rows());
   context_.observer.started(title(), plan.summary, expected);
+  if (window_) plan.position = window_->position_with(spec_, window_->window.span);
   Bookmark next = Bookmark::of(spec_.source, plan);
   if (options.evolution) next.dropped = options.evolution->dropped;
   Transfer transfer{.source = context_.source,

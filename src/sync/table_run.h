@@ -2,7 +2,7 @@
 
 #include "run/transfer.h"
 #include "sync/schema_change.h"
-#include "sync/table_steps.h"
+#include "sync/window_load.h"
 
 namespace tidegate {
 
@@ -34,6 +34,7 @@ class TableRun {
   const PipelineTable& spec_;
   std::optional<std::string> reload_cause_;  // Set once `on_schema_change: reload` has come into force.
   std::optional<std::string> copy_cause_;
+  std::optional<WindowLoad> window_;
   Names earlier_warnings_;
   TableReport report_;
 };

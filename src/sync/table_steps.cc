@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "base/interrupt.h"
+#include "run/transfer.h"
 #include "sync/state.h"
 
 namespace tidegate {
@@ -62,8 +66,7 @@ Result<void> conclude(const RunContext& context, const PipelineTable& spec, Tabl
   report.record.bookmark = TG_TRY(reached.describe());
   report.state = TG_TRY(state_entry(reached));
   report.position = reached.position;
-  const auto position = TG_TRY(reached.cursor_position());
-  if (const auto hold = position ? position->describe_hold() : std::nullopt) report.record.warnings.push_back(*hold);
+  std::ranges::move(TG_TRY(reached.notes()), std::back_inserter(report.record.warnings));
   keep_up_table(context, spec, table, report);
   return {};
 }
@@ -71,6 +74,29 @@ Result<void> conclude(const RunContext& context, const PipelineTable& spec, Tabl
 void offer_reload(const Pipeline& pipeline, const PipelineTable& spec, Error& error) {
   error.hint = reload_hint(pipeline, spec) + ", or have that done by `on_schema_change: reload`" +
                (error.hint.empty() ? "" : "; or, " + error.hint);
+}
+
+TableReport run_table(const RunContext& context, const PipelineTable& spec, const LoadTable& load) {
+  const Micros start = steady_now();
+  TableReport report = TableReport::begin(spec);
+  bool reloads = false;
+  const auto attempt = [&](this const auto& self) -> Result<void> {
+    TG_TRY(check_interrupt());
+    Table table = TG_TRY(context.target.open_table(spec.name));
+    Result<void> result = catching([&] { return load(table, reloads, report); });
+    if (result || result.error().kind != ErrorKind::changed) return table.unless_overtaken(result);
+    if (spec.keeping.reloads && !std::exchange(reloads, true)) {
+      report.record.warnings.push_back(result.error().message + ", so it is loaded again");
+      return self();
+    }
+    offer_reload(context.pipeline(), spec, result.error());
+    return result;
+  };
+  if (const Result<void> result = retry_conflicts([&] { return catching(attempt); }); !result)
+    report.record.error = result.error();
+  report.record.duration = steady_now() - start;
+  context.observer.finished(context.title(spec), report.record);
+  return report;
 }
 
 }  // namespace tidegate

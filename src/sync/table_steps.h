@@ -43,4 +43,9 @@ Result<void> conclude(const RunContext& context, const PipelineTable& spec, Tabl
 // Adds the ways of loading the table again to an error of ErrorKind::changed.
 void offer_reload(const Pipeline& pipeline, const PipelineTable& spec, Error& error);
 
+// Opens the table for `load`, again after a conflict, and once more with `reloads` where `on_schema_change` asks for
+// that. A failure is in the record.
+using LoadTable = std::function<Result<void>(Table& table, bool reloads, TableReport& report)>;
+TableReport run_table(const RunContext& context, const PipelineTable& spec, const LoadTable& load);
+
 }  // namespace tidegate

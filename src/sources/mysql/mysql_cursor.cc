@@ -4,6 +4,7 @@
 
 #include "base/interrupt.h"
 #include "base/random.h"
+#include "sources/window.h"
 
 namespace tidegate::mysql {
 namespace {
@@ -177,6 +178,21 @@ std::string changed_rows(const CursorStep& step, const MysqlTable& table, const 
   // The zero date is NULL in the lake, and is looked at again as NULL is.
   if (step.next.kind != CursorKind::id) range += fmt::format(" OR {} = '0000-00-00'", column);
   return range;
+}
+
+Result<std::string> window_rows(Connection& connection, TransactionLister& lister, const PlanRequest& request,
+                                const MysqlTable& table, const Selection& selection, Plan& plan) {
+  const SelectedColumn& column = selection.cursor();
+  const CursorKind kind = cursor_kind(table.types[column.index]).value_or(CursorKind::id);
+  const std::string sql = selection.quoted(column.output.name);
+  // The zero date is NULL in the lake.
+  const WindowKey key{kind, sql, [&](int64_t value) { return literal(kind, value); },
+                      fmt::format("{0} IS NULL OR {0} = '0000-00-00'", sql)};
+  const auto has_rows = [&](const std::string& query) -> Result<bool> {
+    return !TG_TRY(connection.query(query)).empty();
+  };
+  return plan_window(request, selection, key, TG_TRY(Probe(connection, lister, kind, selection).clock()), has_rows,
+                     plan);
 }
 
 }  // namespace tidegate::mysql

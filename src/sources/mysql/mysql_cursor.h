@@ -27,4 +27,8 @@ Result<CursorStep> step_mysql_cursor(Connection& connection, TransactionLister& 
 // The condition for the rows that `step` reads.
 std::string changed_rows(const CursorStep& step, const MysqlTable& table, const Selection& selection);
 
+// As plan_window.
+Result<std::string> window_rows(Connection& connection, TransactionLister& lister, const PlanRequest& request,
+                                const MysqlTable& table, const Selection& selection, Plan& plan);
+
 }  // namespace tidegate::mysql

@@ -177,6 +177,9 @@ class MysqlSource final : public Source {
       step.describe(spec, plan);
       condition = selection.or_any_value(changed_rows(step, table, selection), request.backfill);
       reads_all = !step.from || !request.backfill.empty();
+    } else if (request.window != nullptr) {
+      condition = TG_TRY(window_rows(control, transactions_, request, table, selection, plan));
+      reads_all = plan.range->from == INT64_MIN;
     } else if (spec.method == Method::log_based) {
       log = TG_TRY(log_settings(control));
       TG_TRY(check_log(control, *log));

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "sources/postgres/column_types.h"
+#include "sources/window.h"
 
 namespace tidegate::postgres {
 namespace {
@@ -100,6 +101,19 @@ Result<CursorStep> step_postgres_cursor(Connection& connection, const PlanReques
   if (!kind) return unfit_cursor(request.table, table.relation.columns[index].declared);
   Probe probe(connection, *kind, selection);
   return step_cursor(request, *kind, probe);
+}
+
+Result<std::string> window_rows(Connection& connection, const PlanRequest& request, const PostgresTable& table,
+                                const Selection& selection, Plan& plan) {
+  const SelectedColumn& column = selection.cursor();
+  const CursorKind kind = cursor_kind(table.types[column.index]).value_or(CursorKind::id);
+  const std::string sql = selection.quoted(column.output.name);
+  const WindowKey key{kind, sql, [&](int64_t value) { return literal(kind, value); },
+                      table.relation.columns[column.index].not_null ? "" : sql + " IS NULL"};
+  const auto has_rows = [&](const std::string& query) -> Result<bool> {
+    return !TG_TRY(connection.query(query)).empty();
+  };
+  return plan_window(request, selection, key, TG_TRY(Probe(connection, kind, selection).clock()), has_rows, plan);
 }
 
 std::string changed_rows(CursorStep& step, const PostgresTable& table, const Selection& selection,

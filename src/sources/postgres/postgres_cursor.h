@@ -14,4 +14,8 @@ Result<CursorStep> step_postgres_cursor(Connection& connection, const PlanReques
 std::string changed_rows(CursorStep& step, const PostgresTable& table, const Selection& selection,
                          const ExportedSnapshot& snapshot);
 
+// As plan_window.
+Result<std::string> window_rows(Connection& connection, const PlanRequest& request, const PostgresTable& table,
+                                const Selection& selection, Plan& plan);
+
 }  // namespace tidegate::postgres

@@ -80,13 +80,14 @@ class PostgresSource final : public Source {
     std::optional<CursorStep> step;
     if (spec.method == Method::incremental) step = TG_TRY(step_postgres_cursor(*holder, request, table, selection));
     const ExportedSnapshot snapshot = TG_TRY(export_snapshot(*holder, table));
-    const std::string condition =
+    std::string condition =
         step ? selection.or_any_value(changed_rows(*step, table, selection, snapshot), request.backfill) : "";
 
     Plan plan = selection.start_plan();
     // ALTER COLUMN ... USING gives a table new files and touches its columns. VACUUM FULL does only the first.
     if (table.relation.storage.empty()) plan.shape.storage = digest(snapshot.files);
     if (step) step->describe(spec, plan);
+    if (request.window != nullptr) condition = TG_TRY(window_rows(*holder, request, table, selection, plan));
     if (table.hides_rows) {
       plan.warnings.emplace_back(
           "row-level security applies to this user, so only the rows that it may see are "
@@ -104,7 +105,8 @@ class PostgresSource final : public Source {
           "seen: only `lookback` guards against rows that arrive late");
     }
 
-    const bool reads_all = !step || !step->from || !request.backfill.empty();
+    const bool reads_all =
+        plan.range ? plan.range->from == INT64_MIN : !step || !step->from || !request.backfill.empty();
     add_tasks(request, std::move(holder), {table, selection, snapshot, condition, reads_all}, plan);
     return plan;
   }
@@ -145,7 +147,7 @@ class PostgresSource final : public Source {
                         holder->server_version() >= first_server_to_scan_ranges &&
                         (selection.has_key() || request.position.is_null());
     if (splits) {
-      const bool resumable = request.table.method != Method::full && request.position.is_null() &&
+      const bool resumable = request.table.method != Method::full && !plan.range && request.position.is_null() &&
                              selection.has_key() && tracks_writers(table, snapshot);
       plan.tasks = page_tasks(request, selection, snapshot, condition, resumable ? &plan.shape : nullptr);
     } else {

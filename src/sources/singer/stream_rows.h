@@ -27,6 +27,9 @@ class StreamRows {
   // Passes on the records that it holds. After a failure, those before the one that failed.
   Result<void> flush();
 
+  // Makes it begin, with the columns known so far, if no message has.
+  Result<void> start() { return rows_ ? Result<void>() : fit_columns(); }
+
   bool has_begun() const { return rows_.has_value(); }
   int64_t count() const { return count_; }
   const Evidence& columns() const { return columns_; }

@@ -10,6 +10,7 @@
 #include "sources/cursor.h"
 #include "sources/sqlite/catalog.h"
 #include "sources/sqlite/column_types.h"
+#include "sources/window.h"
 
 namespace tidegate::sqlite {
 namespace {
@@ -114,6 +115,19 @@ class Probe final : public CursorProbe {
   bool is_unix_time_ = false;
 };
 
+Result<std::string> window_rows(Database& database, const PlanRequest& request, const Selection& selection,
+                                Plan& plan) {
+  const CursorKind kind = TG_TRY(window_kind(request.table, *selection.cursor().output.type));
+  const std::string sql = fmt::format("tidegate_time({})", selection.cursor().expression);
+  const WindowKey key{kind, sql,
+                      [&](int64_t value) { return std::to_string(kind == CursorKind::date ? value * one_day : value); },
+                      sql + " IS NULL"};
+  const auto has_rows = [&](const std::string& query) -> Result<bool> {
+    return !TG_TRY(database.query(query)).empty();
+  };
+  return plan_window(request, selection, key, TG_TRY(Probe(database, selection, kind).clock()), has_rows, plan);
+}
+
 // Holds nothing: the one task has a transaction of its own.
 class CountingLease final : public Lease {
  public:
@@ -199,6 +213,7 @@ class SqliteSource final : public Source {
                         quote(spec.cursor)));
       }
     }
+    if (request.window != nullptr) condition = TG_TRY(window_rows(database, request, selection, plan));
     Json queries = selection.row_queries(condition);
     selection.add_repeats_query(condition, queries);
     plan.tasks.push_back({.work = {{"queries", std::move(queries)}}});

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <mutex>
+
+#include "cli/progress.h"
+#include "cli/reports.h"
+#include "schedule/runner.h"
+
+namespace tidegate::cli {
+
+// Shows the runs and sessions of one command as they go, and keeps them for its report.
+class SessionConsole final : public SessionObserver {
+ public:
+  explicit SessionConsole(Format format) : format_(format) {}
+
+  // What follows is on behalf of that one, until the next call.
+  void begin(const Runnable& runnable) { current_ = runnable; }
+
+  // Of what could not even be tried.
+  void fail(const Error& error);
+
+  Observer& tables() override { return progress_; }
+  void say(const std::string& line) override;
+  void print(std::string_view text) override;
+  void ran(const RunRecord& record) override;
+  void ended(const Runnable& runnable, const SessionRecord& record) override;
+
+  // Prints the report, with `more` in it if that is JSON, and gives the exit status.
+  Result<int> finish(const Json& more = Json::object());
+
+ private:
+  Format format_;
+  Progress progress_;
+  std::mutex mutex_;
+  Runnable current_;
+  std::vector<RunRecord> runs_;
+  std::vector<NamedSession> sessions_;
+  Result<void> printed_;
+  bool has_failed_ = false;
+  bool has_tried_ = false;  // Something has got further than its settings.
+};
+
+}  // namespace tidegate::cli

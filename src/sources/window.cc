@@ -1,0 +1,124 @@
+#include "sources/window.h"
+
+#include <arrow/type.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/zone.h"
+#include "sources/selection.h"
+
+namespace tidegate {
+
+void Coverage::add(Span span) {
+  if (span.to <= span.from) return;
+  std::erase_if(spans, [&](const Span& other) {
+    if (other.to < span.from || other.from > span.to) return false;
+    span = {std::min(span.from, other.from), std::max(span.to, other.to)};
+    return true;
+  });
+  spans.insert(std::ranges::upper_bound(spans, span.from, {}, &Span::from), span);
+}
+
+std::vector<Span> Coverage::gaps() const {
+  std::vector<Span> between;
+  for (size_t i = 1; i < spans.size(); ++i) between.push_back({spans[i - 1].to, spans[i].from});
+  return between;
+}
+
+Json Coverage::to_json(const std::string& key, const std::string& zone) const {
+  Json covered = Json::array();
+  for (const Span& span : spans) covered.push_back(Json::array({format_instant(span.from), format_instant(span.to)}));
+  const std::string end = spans.empty() ? "" : format_zoned(spans.back().to, zone);
+  return {
+      {"shown", end.empty() ? "" : key + "<" + end},
+      {"entry",
+       {{"replication_key", key}, {"replication_key_value", end.empty() ? Json() : Json(end)}, {"covered", covered}}}};
+}
+
+Result<Coverage> Coverage::from_json(const Json& position) {
+  Coverage coverage;
+  for (const Json& span : position.at("entry").at("covered")) {
+    coverage.add({TG_TRY(parse_cursor(CursorKind::timestamptz, span.at(0).get<std::string>())),
+                  TG_TRY(parse_cursor(CursorKind::timestamptz, span.at(1).get<std::string>()))});
+  }
+  return coverage;
+}
+
+Result<Window> Window::choose(const WindowSettings& settings, const Coverage& covered, bool reloads,
+                              bool has_no_start) {
+  const Session& session = settings.session;
+  // A window may have been complete and yet have left no table, or the very first may have failed.
+  std::optional<Micros> done;
+  if (covered.spans.empty() && session.completed_until) done = TG_TRY(session.completed_until());
+  for (const Span& span : covered.spans) {
+    if (span.from < session.time) done = span.to;
+  }
+  const Micros from = std::min(session.last(), done.value_or(latest_time));
+  // Whole days are those of the calendar, so that a window starts at midnight across a change of the clocks too.
+  const Micros back = settings.lookback % one_day == 0 && settings.lookback > 0
+                          ? instant_of(session.zone(), wall_clock(session.zone(), from) - settings.lookback)
+                          : from - settings.lookback;
+  Span span{back, session.time};
+  if (reloads && !covered.spans.empty())
+    span = {std::min(span.from, covered.spans[0].from), std::max(span.to, covered.spans.back().to)};
+  if (settings.start && (reloads || covered.spans.empty())) {
+    span.from = std::min(span.from, *settings.start);
+  } else if (reloads && has_no_start) {
+    span.from = earliest_time;
+  }
+  return Window{span, session.zone()};
+}
+
+Span Window::values(CursorKind kind, const SourceClock* clock) const {
+  const auto wall = [&](Micros instant) {
+    if (kind == CursorKind::date || clock == nullptr) return wall_clock(zone, instant);
+    const Micros offset = clock->wall - clock->instant;
+    const bool is_known = is_time_zone(clock->zone) && wall_clock(clock->zone, clock->instant) == clock->wall;
+    return is_known ? wall_clock(clock->zone, instant) : instant + offset;
+  };
+  Span range = kind == CursorKind::timestamptz ? span : Span{wall(span.from), wall(span.to)};
+  if (kind == CursorKind::date) range = {day_of(range.from), day_of(range.to - 1) + 1};
+  if (span.from == earliest_time) range.from = INT64_MIN;
+  return range;
+}
+
+std::string Window::describe(const std::string& key) const {
+  const std::string from = span.from == earliest_time ? "" : " from " + format_zoned(span.from, zone);
+  return fmt::format("{}{} until {}", printable(key), from, format_zoned(span.to, zone));
+}
+
+Result<CursorKind> window_kind(const TableSpec& spec, const arrow::DataType& type) {
+  if (type.id() == arrow::Type::DATE32) return CursorKind::date;
+  if (type.id() == arrow::Type::TIMESTAMP)
+    return type.Equals(timestamptz_type()) ? CursorKind::timestamptz : CursorKind::timestamp;
+  const char* other = spec.endpoint                      ? "; if it counts seconds, name it in `unix_times`"
+                      : type.id() == arrow::Type::STRING ? "; if it holds times, give it a `type` under `columns`"
+                                                         : "";
+  return spec.wrong("replication_key",
+                    fmt::format("cannot be loaded by window: its key {} is a {}, and not a date or a time",
+                                quote(spec.cursor), type_name(type)),
+                    fmt::format("use `replication_method: incremental`{}", other));
+}
+
+Result<std::string> plan_window(const PlanRequest& request, const Selection& selection, const WindowKey& key,
+                                const SourceClock& clock,
+                                const std::function<Result<bool>(const std::string&)>& has_rows, Plan& plan) {
+  const TableSpec& spec = request.table;
+  if (TG_TRY(window_kind(spec, *selection.cursor().output.type)) != key.kind) {
+    return spec.wrong("columns." + spec.cursor, "cannot be loaded by window with its key in another type",
+                      "remove that `type`, or use `replication_method: incremental`");
+  }
+  const Span range = plan.range.emplace(request.window->values(key.kind, spec.timezone.empty() ? &clock : nullptr));
+  plan.summary = request.window->describe(spec.cursor);
+  if (!key.is_missing.empty() && TG_TRY(has_rows("SELECT 1" + selection.from_where(key.is_missing) + " LIMIT 1"))) {
+    plan.warnings.push_back(fmt::format(
+        "some rows have no time in {}, so they are in no window and are not loaded; `where` leaves them out quietly",
+        quote(spec.cursor)));
+  }
+  return all_of({range.from == INT64_MIN ? "" : fmt::format("{} >= {}", key.sql, key.literal(range.from)),
+                 fmt::format("{} < {}", key.sql, key.literal(range.to)),
+                 key.is_missing.empty() ? "" : fmt::format("NOT ({})", key.is_missing)});
+}
+
+}  // namespace tidegate
