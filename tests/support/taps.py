@@ -40,6 +40,11 @@ def dataspoc_pipe() -> Path:
     return installed("dataspoc-pipe", "dataspoc-pipe")
 
 
+def dlt_python() -> Path:
+    """The interpreter that has dlt, which is a library."""
+    return installed("dlt", "python")
+
+
 def _login(pg: Any) -> dict[str, Any]:
     url = urlsplit(pg.url)
     return {"host": url.hostname, "port": url.port, "user": url.username, "password": url.password}
