@@ -64,6 +64,7 @@ def test_each_fault_of_a_cursor_is_mended_by_its_sql(project, source):
     make(source, table, rows=20, times=("created_at", "Updated At"))
     project.pipeline(source, incremental("Odd 't'", "Updated At"))
     mend(project, source, "index")
+    write(source, f"UPDATE {table} SET {cursor} = '2024-06-01 00:00:00' WHERE id = 20")
     values = {"null_cursor": "NULL", "future_cursor": "'2037-01-01 00:00:00'", "old_cursor": "'2001-01-01 00:00:00'"}
     for name, value in values.items():
         write(source, f"UPDATE {table} SET {cursor} = {value} WHERE id < 3")
@@ -135,7 +136,7 @@ def test_writes_that_an_id_misses_are_mended_by_the_yaml(project, pg):
     project.pipeline(pg, table)
     assert check(project) == {}
     for name, change in {"id_cursor": "UPDATE t SET updated_at = now()", "deletes": "DELETE FROM t"}.items():
-        write(pg, change + " WHERE id = 1")
+        write(pg, change + " WHERE id = (SELECT min(id) FROM t WHERE updated_at = created_at)")
         table |= yaml.safe_load(problem(project, name)["fix"])
         project.pipeline(pg, table)
         assert check(project) == {}
