@@ -89,8 +89,18 @@ add_layer(run)
 add_layer(sync)
 add_layer(models OpenSSL::Crypto)
 add_layer(schedule)
+add_layer(advice)
 add_layer(server)
 add_layer(cli CLI11::CLI11)
+
+# The JSON Schemas are part of the program, for `init` and `schema`.
+foreach(kind project pipeline model workflow)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS schemas/${kind}.json)
+  file(READ schemas/${kind}.json text)
+  string(APPEND file_schemas "{\"${kind}\", R\"json(${text})json\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/file_schemas.inc CONTENT "@file_schemas@" @ONLY)
+target_include_directories(tidegate_advice PRIVATE ${CMAKE_BINARY_DIR}/generated)
 
 add_executable(tidegate src/cli/main.cc)
 target_link_libraries(tidegate PRIVATE tidegate_cli)

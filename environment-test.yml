@@ -15,6 +15,7 @@ dependencies:
   - pymysql
   - fastavro
   - pyyaml
+  - jsonschema
   - openssl
   - ruff
   - mypy

@@ -21,6 +21,10 @@ PARTS = {
     "singer": "singer",
     "files": "files",
     "models": "models",
+    "apis": "apis",
+    "schedules": "schedules",
+    "verifying": "verifying",
+    "syncing": "syncing",
 }
 
 

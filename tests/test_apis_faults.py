@@ -273,7 +273,7 @@ WRONG_ANSWERS = {
     "lines for a document": ({}, [Response(200, body=START + REST)], "format: jsonl"),
     "a bad line": ({}, [Response(200, LINES, START + b"{oops\n" + REST)], "line 2"),
     "an endless line": ({}, [Response(200, LINES | GZIP, gzip.compress(b"x" * (65 << 20), 1))], "64 MiB"),
-    "a name twice": ({"flatten": "of"}, [[{"id": 1, "of": {"id": 2}}]], "twice"),
+    "a name twice": ({"flatten": "of"}, [[{"id": 1, "of_id": 3, "of": {"id": 2}}]], "twice"),
     "no Unix time": ({"unix_times": {"at": "s"}}, [[{"at": 1772323200000}]], "unix_times"),
     "no key": ({"primary_key": "id"}, [[{"id": 1}, {"v": "x"}]], "key"),
     "no cursor": ({"replication_key": "Updated"}, [[{"updated_": 1}]], "replication_key"),

@@ -404,13 +404,15 @@ def test_a_sum_takes_only_numbers_and_a_quoted_document_nothing(flow):
 def test_a_value_is_one_value_to_sql(flow):
     sql = """SELECT '${v}' AS quoted, ${v} AS bare, E'${v}' AS escaped, /* ${v} */ '${v:-}' AS defaulted, -- ${v}
         json_keys(to_json(t))[1][2:] AS name FROM (SELECT 1 AS "_${v}") t"""
-    assert [list(step["stored"].values()) for step in for_each_awkward(flow, store(sql))] == [[v] * 5 for v in AWKWARD]
+    stored = [list(step["stored"].values()) for step in for_each_awkward(flow, store(sql))]
+    assert stored == [["", *[v] * 5] for v in AWKWARD]
 
 
 def test_numbers_and_names_stand_bare_in_sql(flow):
     step = store("SELECT 1-${n} AS n, ${column} AS c FROM (SELECT 5 AS five)")
     flow.write({"_export": {"n": -1, "column": "five"}, "+a": step}).run()
-    assert flow.sessions()[0]["steps"][0]["stored"] == {"sql.last_results.n": "2", "sql.last_results.c": "5"}
+    stored = flow.sessions()[0]["steps"][0]["stored"]
+    assert stored == {"sql.last_results": "", "sql.last_results.n": "2", "sql.last_results.c": "5"}
 
 
 def test_output_that_is_long_or_not_text_is_recorded(flow):

@@ -1,11 +1,13 @@
 #include "base/http.h"
 
+#include <arrow/util/compression.h>
 #include <curl/curl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 
+#include "base/arrow_result.h"
 #include "base/interrupt.h"
 
 namespace tidegate {
@@ -16,6 +18,9 @@ struct Collector {
   const HttpRequest& request;
   HttpResponse response;
   Result<void> outcome;
+  bool has_whole_head = false;
+  std::shared_ptr<arrow::util::Decompressor> gzip;  // libcurl's own would not notice a stream that breaks off.
+  std::string inflated;
 
   void read_head() {
     long status = 0;
@@ -29,7 +34,30 @@ struct Collector {
   }
 
   Result<void> take(std::string_view piece) {
-    if (response.status == 0) read_head();
+    if (response.status == 0) {
+      read_head();
+      const std::string encoding = request.on_body && response.headers.contains("content-encoding")
+                                       ? lower(response.headers.at("content-encoding"))
+                                       : "";
+      if (encoding.ends_with("gzip") || encoding == "deflate")
+        gzip =
+            TG_TRY(checked(TG_TRY(checked(arrow::util::Codec::Create(arrow::Compression::GZIP)))->MakeDecompressor()));
+    }
+    if (!gzip) return pass_on(piece);
+    inflated.resize(size_t{256} << 10);
+    for (bool has_more = true; has_more || !piece.empty();) {
+      if (gzip->IsFinished()) TG_TRY(checked(gzip->Reset()));
+      const auto step = gzip->Decompress(std::ssize(piece), reinterpret_cast<const uint8_t*>(piece.data()),
+                                         std::ssize(inflated), reinterpret_cast<uint8_t*>(inflated.data()));
+      if (!step.ok()) return fail(ErrorKind::unavailable, "the response's gzip is corrupt");
+      piece.remove_prefix(step->bytes_read);
+      has_more = step->bytes_written == std::ssize(inflated) && !gzip->IsFinished();
+      TG_TRY(pass_on(std::string_view(inflated).substr(0, step->bytes_written)));
+    }
+    return {};
+  }
+
+  Result<void> pass_on(std::string_view piece) {
     if (request.on_body && response.status / 100 == 2) return request.on_body(response, piece);
     if (response.body.size() + piece.size() > request.most_response_bytes)
       return fail(fmt::format("the response is larger than {} MiB", request.most_response_bytes >> 20));
@@ -42,6 +70,13 @@ size_t collect(char* data, size_t /*one*/, size_t count, void* into) {
   Collector& collector = *static_cast<Collector*>(into);
   collector.outcome = catching([&] { return collector.take({data, count}); });
   return collector.outcome ? count : CURL_WRITEFUNC_ERROR;
+}
+
+size_t note_head(char* line, size_t /*one*/, size_t count, void* into) {
+  const std::string_view text = trim({line, count});
+  bool& is_whole = static_cast<Collector*>(into)->has_whole_head;
+  is_whole = text.empty() || (is_whole && !text.starts_with("HTTP/"));
+  return count;
 }
 
 int unless_interrupted(void* into, curl_off_t /*to_get*/, curl_off_t /*got*/, curl_off_t /*to_send*/,
@@ -74,6 +109,7 @@ Url parse_url(const Names& texts) {
 Result<HttpResponse> perform(CURL* curl, const HttpRequest& request) {
   Names lines = request.headers;
   lines.emplace_back("Expect:");
+  if (request.on_body) lines.emplace_back("Accept-Encoding: gzip");
   // libcurl would call any body a form.
   const auto is_type = [](const std::string& line) { return lower(line).starts_with("content-type:"); };
   if (std::ranges::none_of(lines, is_type)) lines.emplace_back("Content-Type:");
@@ -103,8 +139,9 @@ Result<HttpResponse> perform(CURL* curl, const HttpRequest& request) {
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, problem.data());
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, collect);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &collector);
+  curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, note_head);
+  curl_easy_setopt(curl, CURLOPT_HEADERDATA, &collector);
   if (request.on_body) {
-    curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "");
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 256L << 10);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, unless_interrupted);
@@ -128,6 +165,8 @@ Result<HttpResponse> perform(CURL* curl, const HttpRequest& request) {
   if (code == CURLE_PEER_FAILED_VERIFICATION) return fail(cause, "name its authority's certificate in SSL_CERT_FILE");
   if (code == CURLE_URL_MALFORMAT) return fail(ErrorKind::config, "its address is not a URL");
   if (code != CURLE_OK) return fail(ErrorKind::unavailable, cause);
+  if (!collector.has_whole_head || (collector.gzip && !collector.gzip->IsFinished()))
+    return fail(ErrorKind::unavailable, "the response is cut off");
   return std::move(collector.response);
 }
 

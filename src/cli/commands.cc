@@ -28,13 +28,6 @@ void print_warnings(const Names& warnings) {
   for (const std::string& warning : warnings) print_stderr(warning_text(warning));
 }
 
-Result<Pipeline> one_pipeline(const Project& project, const std::string& name) {
-  if (name.empty()) return usage("NAME is empty", "name a pipeline");
-  const std::vector<Pipeline> homes = TG_TRY(project.select(name)).homes();
-  if (homes.empty()) return usage(quote(name) + " is a workflow, which has no tables", "name a pipeline or a model");
-  return homes[0];
-}
-
 Result<std::vector<Pipeline>> chosen_pipelines(const Arguments& arguments) {
   const Project project = TG_TRY(Project::open(arguments.project));
   const Project::Selection chosen = TG_TRY(project.select(arguments.name));
@@ -77,6 +70,13 @@ Result<int> show_state(const Arguments& arguments, const std::function<Result<vo
 }
 
 }  // namespace
+
+Result<Pipeline> one_pipeline(const Project& project, const std::string& name) {
+  if (name.empty()) return usage("NAME is empty", "name a pipeline");
+  const std::vector<Pipeline> homes = TG_TRY(project.select(name)).homes();
+  if (homes.empty()) return usage(quote(name) + " is a workflow, which has no tables", "name a pipeline or a model");
+  return homes[0];
+}
 
 std::unexpected<Error> usage(std::string message, std::string hint) {
   return fail(ErrorKind::config, std::move(message), std::move(hint));

@@ -5,6 +5,11 @@
 
 #include "cli/console.h"
 
+namespace tidegate {
+class Project;
+struct Pipeline;
+}  // namespace tidegate
+
 namespace tidegate::cli {
 
 enum ExitStatus { exit_done = 0, exit_failed = 1, exit_usage = 2, exit_problem = 3, exit_signal_base = 128 };
@@ -41,10 +46,16 @@ struct Arguments {
   std::string to;
   std::optional<int> port;
   int jobs = 8;
+  std::string url;
+  std::string lake;
+  bool log = false;
+  bool keys = false;
+  bool repair = false;
 };
 
 int threads_of(const Arguments& arguments);
 void start_running();  // From now on a signal asks the work to stop.
+Result<Pipeline> one_pipeline(const Project& project, const std::string& name);  // Or a model's home.
 std::unexpected<Error> usage(std::string message, std::string hint);
 
 // Each returns its exit status, or a failure that has not been printed yet.
@@ -63,6 +74,11 @@ Result<int> state_show(const Arguments& arguments);
 Result<int> state_set(const Arguments& arguments);
 Result<int> state_reset(const Arguments& arguments);
 Result<int> state_import(const Arguments& arguments);
+Result<int> sync(const Arguments& arguments);
+Result<int> init(const Arguments& arguments);
+Result<int> check(const Arguments& arguments);
+Result<int> verify(const Arguments& arguments);
+Result<int> schema(const Arguments& arguments);
 Result<int> maintain(const Arguments& arguments);
 Result<int> query(const Arguments& arguments);
 

@@ -15,12 +15,16 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", "tidegate " TIDEGATE_VERSION);
     app_.footer(
-        "Example:\n  tidegate run shop && tidegate status shop\n\n"
-        "Exit status: 0 done, 1 a run failed, 2 wrong usage or configuration, 3 status found a problem.");
+        "Example:\n  tidegate sync postgres://reader@localhost/shop ./lake\n  tidegate run shop && tidegate status "
+        "shop\n\n"
+        "Exit status: 0 done, 1 a run failed, 2 wrong usage or configuration, 3 status, check or verify found a "
+        "problem.");
     app_.get_formatter()->enable_footer_formatting(false);
     app_.require_subcommand(0, 1);
     add_common_options(app_);
+    add_start();
     add_run();
+    add_trust();
     add_models();
     add_schedules();
     add_reports();
@@ -94,6 +98,43 @@ class CommandLine {
     app.add_option("--threads", arguments_.threads, "Tasks at once (default: the cores, from 2 to 8)")
         ->check(CLI::Range(1, 256))
         ->option_text("N");
+  }
+
+  void add_start() {
+    CLI::App& quick = add(app_, "sync", sync, "Bring a lake up to date with a database, with no files to write",
+                          "tidegate sync postgres://reader@localhost/shop ./lake");
+    CLI::App& start = add(app_, "init", init, "Write a commented project for a database",
+                          "tidegate init postgres://reader@localhost/shop");
+    for (CLI::App* app : {&quick, &start}) {
+      app->add_option("URL", arguments_.url, "postgres://, mysql:// or sqlite:")->required()->type_name("");
+      add_tables(*app, "Only this table; may be repeated");
+    }
+    quick.add_option("LAKE", arguments_.lake, "A folder or a bucket")->required()->type_name("");
+    quick.add_flag("--log", arguments_.log, "Allow a replication slot in Postgres, for tables that no cursor suits");
+    quick.add_flag("--full", arguments_.full, "Choose each table's method anew, and load every row again");
+    quick.add_flag("--dry-run", arguments_.dry_run, "Say what would be chosen and read, and write nothing");
+    add_threads(quick);
+    start.add_option("--lake", arguments_.lake, "Go on with the tables that `sync` keeps there")->type_name("LAKE");
+  }
+
+  void add_trust() {
+    add_name(add(app_, "check", check, "Say what could lose rows or fail, and how to mend it", "tidegate check shop"),
+             " (default: all)");
+
+    CLI::App& app =
+        add(app_, "verify", verify, "Compare the lake with its source", "tidegate verify shop --table orders --repair");
+    add_name(app)->required();
+    add_tables(app, "Only this table; may be repeated");
+    app.add_flag("--keys", arguments_.keys, "Read only keys and cursors");
+    app.add_flag("--repair", arguments_.repair, "Commit the rows that differ");
+    add_threads(app);
+
+    add(app_, "schema", schema, "Print the JSON Schema of a kind of file, for an editor",
+        "tidegate schema pipeline > schemas/pipeline.json")
+        .add_option("KIND", arguments_.value)
+        ->required()
+        ->check(CLI::IsMember({"project", "pipeline", "model", "workflow"}))
+        ->option_text("project|pipeline|model|workflow");
   }
 
   void add_run() {

@@ -110,6 +110,24 @@ Json table_rows(const Json& pipelines, const Extend& extend) {
   return rows;
 }
 
+// Of the tables that went on from a bookmark, against the last time that each was read whole.
+std::string saving_line(const RunRecord& run) {
+  FullLoad now;
+  FullLoad whole;
+  for (const TableRecord& table : run.tables) {
+    if (!table.full_load || table.error) continue;
+    now = {now.rows + table.rows_read, now.bytes + table.bytes_read, now.duration + table.duration};
+    whole = {whole.rows + table.full_load->rows, whole.bytes + table.full_load->bytes,
+             whole.duration + table.full_load->duration};
+  }
+  if (whole.rows == 0) return "";
+  const std::string requests =
+      run.store_requests ? "; " + counted(*run.store_requests, "request") + " to the store" : "";
+  return fmt::format("Saving: read {} and {} in {}, against {} and {} in {} for the last full load{}\n",
+                     counted(now.rows, "row"), format_bytes(now.bytes), format_duration(now.duration),
+                     counted(whole.rows, "row"), format_bytes(whole.bytes), format_duration(whole.duration), requests);
+}
+
 Json json_of(const std::vector<NamedSession>& sessions) {
   Json list = Json::array();
   for (const NamedSession& session : sessions)
@@ -138,6 +156,8 @@ std::string schedule_lines(const PipelineStatus& status) {
 }
 
 }  // namespace
+
+std::string csv_of(const Json& objects, const Names& keys) { return csv_table(rows_of(objects, keys)); }
 
 std::string session_summary(const NamedSession& session) {
   const SessionRecord& record = session.record;
@@ -168,6 +188,12 @@ std::string sessions_report(const std::vector<NamedSession>& sessions, Format fo
     text += session_summary(session) + "\n";
     if (session.record.status == SessionStatus::failure)
       text += "  " + printable(session.record.error.value_or(Error()).message) + "\n";
+    for (const StepRecord& step : session.record.steps) {
+      const std::vector<std::string_view> lines = split(trim(step.log), '\n');
+      for (size_t i = lines.size() - std::min<size_t>(lines.size(), 5);
+           step.error && !step.log.empty() && i < lines.size(); ++i)
+        text += "  | " + printable(lines[i]) + "\n";
+    }
   }
   return text;
 }
@@ -195,7 +221,8 @@ std::string run_report(const std::vector<RunRecord>& runs, const std::vector<Nam
       rows.push_back(
           {table.name, table.method, or_dash(table.bookmark), run.dry_run && !table.error ? plan : result_of(table)});
     }
-    parts.push_back(fmt::format("{}: {}\n{}{}\n", kind_of(run), printable(run.pipeline), align(rows, "  "),
+    parts.push_back(fmt::format("{}: {}\n{}{}\n", kind_of(run), printable(run.pipeline),
+                                align(rows, "  ") + saving_line(run),
                                 run.dry_run ? "Dry run: nothing was written" : totals_of(run)));
   }
   for (const NamedSession& session : sessions) {
@@ -245,7 +272,7 @@ std::string status_report(const std::vector<PipelineStatus>& pipelines, Format f
                              coloured(run->outcome(), name_of(run->outcome())), format_duration(run->duration));
     }
     std::vector<Names> rows;
-    std::string notes;
+    std::string notes = status.last_run ? saving_line(*status.last_run) : "";
     for (const TableStatus& table : status.tables) {
       rows.push_back(
           {table.name, table.method, or_dash(table.bookmark), table.last ? result_of(*table.last) : "not run yet"});

@@ -11,6 +11,9 @@
 // What the commands print, in each format. Times in the table format are in `timezone`; the others use UTC.
 namespace tidegate::cli {
 
+// A header and a row for each object.
+std::string csv_of(const Json& objects, const Names& keys);
+
 struct NamedSession {
   std::string name;
   std::string zone;

@@ -36,13 +36,14 @@ Result<int> run_due(const Arguments& arguments) {
   SessionConsole console(arguments.format);
   const Runner runner(project, console, this_host(), threads_of(arguments));
   for (const Result<Runnable>& runnable : chosen) {
-    if (runnable && runnable->timing->schedules.empty()) continue;
     const Result<void> done = check_interrupt().and_then([&] { return runnable; }).and_then([&](const Runnable& one) {
       console.begin(one);
       return within(printable(one.name), runner.run_due(one, arguments.dry_run));
     });
-    if (!done) console.fail(done.error());
+    // One with no schedule is looked at only so that a bucket forgets the schedule that it once had.
+    if (!done && (!runnable || !runnable->timing->schedules.empty())) console.fail(done.error());
   }
+  if (arguments.dry_run) console.say("Dry run: nothing was run");
   return console.finish();
 }
 
@@ -67,6 +68,8 @@ Result<int> backfill(const Arguments& arguments) {
     TG_TRY(print(arguments.format == Format::csv ? "session_time\n" : ""));
     for (const std::string& time : left) TG_TRY(print(time + "\n"));
   }
+  if (console.is_idle() && done->complete == 0 && left.empty())
+    console.say("no session within that range has come due");
   if (done->complete > 0)
     console.say(fmt::format("{} had completed before; --rerun runs those again", counted(done->complete, "session")));
   if (arguments.dry_run) console.say(fmt::format("Dry run: {} would be run", counted(std::ssize(left), "session")));

@@ -19,6 +19,8 @@ class SessionConsole final : public SessionObserver {
   // Of what could not even be tried.
   void fail(const Error& error);
 
+  bool is_idle() const { return sessions_.empty(); }
+
   Observer& tables() override { return progress_; }
   void say(const std::string& line) override;
   void print(std::string_view text) override;

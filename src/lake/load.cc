@@ -220,7 +220,7 @@ Result<iceberg::FileChanges> Load::file_changes(std::span<const Staged> staged, 
     }
   }
   const Staged::ByFile superseded = unite(staged, &Staged::superseded);
-  for (const auto& [index, gone] : superseded) thinned.push_back({files_->at(index), &gone, false});
+  for (const auto& [index, gone] : superseded) thinned.push_back({TG_TRY(stored())->at(index), &gone, false});
   for (const StoredFile& file : lost_) {
     rows -= file.data.rows;
     remove_file(file, true, changes);
@@ -262,10 +262,10 @@ Result<bool> Load::sweep_window(std::vector<Staged>& staged) {
   TG_TRY(sweeper.remove_where(*options_.window, unite(staged, &Staged::matched)));
   const int64_t deleted = staged.emplace_back(TG_TRY(sweeper.finish())).counts.deleted;
   if (!is_empty || deleted == 0 || options_.allows_empty) return true;
-  warnings_.push_back(fmt::format(
-      "the source has no row in this window, but the lake keeps its {}, and the window is read again next time; "
-      "`allow_empty: true` deletes them",
-      counted(deleted, "row")));
+  warnings_.push_back(
+      fmt::format("the source has no row in this window, but the lake keeps its {}; "
+                  "`allow_empty: true` deletes them",
+                  counted(deleted, "row")));
   TG_TRY(new_files().remove_all());
   return false;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "sources/http/api_client.h"
+#include "sources/singer/secrets.h"
 
 namespace tidegate {
 namespace {
@@ -60,7 +61,7 @@ Result<void> parse_auth(const Setting& auth, ApiSettings& api) {
     const std::string user = TG_TRY(required(auth, keys, "username"));
     const std::string password = TG_TRY(keys.text("password"));
     api.headers.push_back(basic_authorization(user, password));
-    api.secrets.insert(api.secrets.end(), {password.empty() ? user : password, api.headers.back()});
+    api.secrets.insert(api.secrets.end(), {user, password, api.headers.back()});
     return {};
   }
   const bool is_bearer = type == "bearer";
@@ -100,6 +101,9 @@ Result<std::shared_ptr<const ApiSettings>> parse_api(const Section& source, cons
   TG_TRY(check_url(*source.find("url"), url));
   if (url.contains('?') || url.contains('#'))
     return source.find("url")->wrong("source.url has a query", "put that under each table's `params`");
+  const Setting& written = *source.find("url");
+  for (const std::string& name : Variables::names_in(TG_TRY(written.written())))
+    collect_secrets({{name, written.variables().find(name).value_or("")}}, api.secrets);
   const Section headers = TG_TRY(source.section("headers"));
   for (const Setting& header : headers.members()) {
     TG_TRY(add_header(header, header.key(), TG_TRY(header.text()), api));

@@ -174,6 +174,12 @@ class ModelParser {
     return {};
   }
 
+  // A new session is not a new definition.
+  static Result<std::string> as_defined(const Setting* setting) {
+    if (setting == nullptr) return "";
+    return Variables::uses_session(TG_TRY(setting->written())) ? setting->written() : setting->text();
+  }
+
   Result<void> parse_glob(const Setting& glob, const Layers& outer) {
     PartitionRules& rules = model_.partitions;
     const Layers inner = TG_TRY(outer.beneath("glob"));
@@ -187,6 +193,8 @@ class ModelParser {
     rules.lists_files = TG_TRY(keys.flag("rollup_files"));
     rules.start = TG_TRY(keys.text("start"));
     rules.end = TG_TRY(keys.text("end"));
+    start_ = TG_TRY(as_defined(keys.find("start")));
+    end_ = TG_TRY(as_defined(keys.find("end")));
     const Setting* grouping = keys.find("partition");
     const std::string word = grouping != nullptr ? TG_TRY(grouping->choice({"file", "directory", "hive"})) : "file";
     rules.grouping = word == "file"   ? PartitionRules::Grouping::file
@@ -356,7 +364,7 @@ class ModelParser {
     model_.shape = digest(compact_json(parts) + (rules.source == Source::table ? model_.timezone : ""));
     parts.push_back(Json::array({model_.incremental, model_.timezone, source_.environment,
                                  static_cast<int>(model_.strategy), model_.key, model_.overwrite_by, rules.watermark,
-                                 static_cast<int>(rules.grouping), rules.lists_files, rules.start, rules.end}));
+                                 static_cast<int>(rules.grouping), rules.lists_files, start_, end_}));
     Json variables = Json::array();
     for (const Template* one : std::initializer_list<const Template*>{&model_.sql, &model_.pre_exec, &model_.post_exec,
                                                                       &model_.state, &rules.text}) {
@@ -384,6 +392,7 @@ class ModelParser {
   const ModelSource& source_;
   Section keys_;
   Json constants_;
+  std::string start_, end_;  // Of its glob, as they count in its definition.
   Model model_;
 };
 

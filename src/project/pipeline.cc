@@ -152,16 +152,19 @@ Result<Pipeline> parse_pipeline(const std::string& path, const std::string& show
   const bool is_of_pipe =
       keys.find("destination") != nullptr && keys.find("target") == nullptr && keys.find("tables") == nullptr;
   timing->uses_session = Variables::uses_session(text) || has_window(keys);
-  if (const Result<void> read = parse_pipeline_schedule(keys.find("schedule"), *timing); !read) {
+  if (const Result<void> read =
+          (is_of_pipe ? parse_pipe_schedule : parse_pipeline_schedule)(keys.find("schedule"), *timing);
+      !read) {
     if (!is_of_pipe) return std::unexpected(read.error());
     pipeline.warnings.push_back(read.error().message + ", so it has no schedule");  // Pipe itself would run it.
   }
-  if (std::erase_if(timing->schedules, [](const Schedule& one) { return one.kind == Schedule::Kind::verify; }) > 0)
-    pipeline.warnings.push_back(keys.find("schedule")->origin() +
-                                ": `verify_cron` has no effect: this version cannot verify");
   const Setting in_session = file.under(project.variables_for(*timing));
   TG_TRY(is_of_pipe ? parse_pipe_file(in_session, project.folder, pipeline)
                     : parse_own_file(in_session, project.folder, pipeline));
+  if (pipeline.reader != Reader::database &&
+      std::erase_if(timing->schedules, [](const Schedule& one) { return one.kind == Schedule::Kind::verify; }) > 0)
+    pipeline.warnings.push_back(keys.find("schedule")->origin() +
+                                ": `verify_cron` has no effect: only a database can be verified");
   return pipeline;
 }
 

@@ -18,11 +18,12 @@ struct PipelineTable {
   WriteMode mode = WriteMode::merge;
   std::vector<iceberg::PartitionRule> partition_by;
   Keeping keeping;
+  bool detects_deletes = false;
 };
 
 struct Pipeline {
   std::string name;
-  std::string file;
+  std::string file;  // Empty for that of `sync`.
   Reader reader = Reader::database;
   // A failure here, such as an unset password, matters only to commands that read the source.
   Result<SourceSpec> source;

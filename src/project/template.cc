@@ -101,14 +101,16 @@ class TemplateParser {
   Term filled_in(const std::string& written) {
     const Result<std::string> value = variables_.expand(written);
     const std::string name = written.substr(2, written.find_first_of(":}") - 2);
-    result_.outline_ += value.value_or("_");
-    if (!value) return {.kind = Term::Kind::failure, .name = value.error().message};
-    if (variables_.given().contains(name)) return given(*value);
-    return Variables::uses_session(written) ? Term{.value = *value} : variable(name, value);
+    Term term = !value ? Term{.kind = Term::Kind::failure, .value = value.error().hint, .name = value.error().message}
+                : variables_.given().contains(name) ? given(*value)
+                : Variables::uses_session(written)  ? Term{.value = *value}
+                                                    : variable(name, value);
+    result_.outline_ += value && term.trust == TemplateValue::Trust::own ? *value : "_";
+    return term;
   }
 
   static Term given(const std::string& value) {
-    const bool is_name = std::ranges::all_of(value, [](char c) { return is_letter(c) || c == '.'; });
+    const bool is_name = !value.empty() && std::ranges::all_of(value, [](char c) { return is_letter(c) || c == '.'; });
     return {.value = value, .trust = is_name ? TemplateValue::Trust::own : TemplateValue::Trust::data};
   }
 
@@ -273,7 +275,10 @@ class TemplateParser {
   }
 
   Term variable(const std::string& name, const Result<std::string>& value) {
-    if (!value) return {.kind = Term::Kind::failure, .name = value.error().message};
+    if (!value)
+      return {.kind = Term::Kind::failure,
+              .value = "export it, or put it in the project's .env",
+              .name = value.error().message};
     return {.value = result_.variables_[name] = *value};
   }
 

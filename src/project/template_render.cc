@@ -74,7 +74,7 @@ class Renderer {
   Result<Value> evaluate(const TemplateTerm& term) {
     if (++steps_ > most_steps) return fail("the template takes more than ten million steps");
     if (term.kind == TemplateTerm::Kind::constant) return Value{term.value, term.trust};
-    if (term.kind == TemplateTerm::Kind::failure) return fail(term.name, "export it, or put it in the project's .env");
+    if (term.kind == TemplateTerm::Kind::failure) return fail(term.name, term.value.get<std::string>());
     if (term.kind == TemplateTerm::Kind::field) return field(term);
     if (term.name == "incremental") return Value{incremental_};
     std::vector<Value> arguments;

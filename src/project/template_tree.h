@@ -30,7 +30,7 @@ struct TemplateTerm {
   enum class Kind { constant, field, call, failure };
 
   Kind kind = Kind::constant;
-  Json value;
+  Json value;        // Or a failure's hint.
   std::string name;  // Of the function; of the variable that a field is of, or "."; or a failure's message.
   Names path;
   std::vector<TemplateTerm> arguments;

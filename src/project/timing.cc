@@ -152,6 +152,13 @@ Result<Micros> parse_length(const Setting& setting) {
   return setting.wrong(setting.key() + " is not a length of time", "write one such as 90s, 10m or 3h");
 }
 
+Result<void> parse_pipe_schedule(const Setting* setting, Timing& timing) {
+  const Section keys = setting != nullptr ? TG_TRY(setting->section()) : Section();
+  if (const Setting* cron = keys.find("cron"))
+    timing.schedules.push_back(TG_TRY(cron_schedule(*cron, timing.zone, Schedule::Kind::run)));
+  return {};
+}
+
 Result<void> parse_pipeline_schedule(const Setting* setting, Timing& timing) {
   if (setting == nullptr) return {};
   const Section keys =

@@ -49,6 +49,7 @@ struct Timing {
 };
 
 // These add to `timing`, which has the project's zone and webhook. `setting` is null if the file has no such key.
+Result<void> parse_pipe_schedule(const Setting* setting, Timing& timing);  // Only its `cron`.
 Result<void> parse_pipeline_schedule(const Setting* setting, Timing& timing);
 Result<void> parse_workflow_schedule(const Setting* setting, Timing& timing);
 

@@ -85,9 +85,16 @@ Variables Variables::none() {
   return variables;
 }
 
+void Variables::overlay(Values& into, const Values& values) {
+  for (const auto& [name, value] : values) {
+    into.erase(into.lower_bound(name + "."), into.lower_bound(name + "/"));
+    into[name] = value;
+  }
+}
+
 Variables Variables::with(const Values& values) const {
   Variables more = *this;
-  for (const auto& [name, value] : values) more.given_[name] = value;
+  overlay(more.given_, values);
   return more;
 }
 

@@ -22,9 +22,13 @@ class Variables {
   // For a file of another tool's, in which a dollar sign means nothing.
   static Variables none();
 
+  // Puts `values` in `into`. A new `a` takes the place of every old `a.b` too.
+  static void overlay(Values& into, const Values& values);
+
   // With `values` too, whose names may hold dots.
   Variables with(const Values& values) const;
   const Values& given() const { return given_; }
+  Values from_file() const { return from_file_ ? *from_file_ : Values(); }
 
   Variables in_session(Session session) const;
   Variables in_no_session() const;

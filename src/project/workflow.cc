@@ -165,6 +165,17 @@ class StepParser {
     return {};
   }
 
+  static Result<void> check_literal(const Setting& param) {
+    const std::string& key = param.key();
+    if (param.is_empty() || param.written().value_or("${").contains("${")) return {};
+    if (key == "wait>" || key == "timeout" || key == "interval") TG_TRY(parse_length(param));
+    if (key == "full" || key == "store_last_results" || key == "ignore_failure") TG_TRY(param.flag());
+    if (key == "rerun_on") TG_TRY(param.choice({"none", "failed", "all"}));
+    if (key == "if>") TG_TRY(param.choice({"true", "false"}));
+    if (key == "session_time") TG_TRY(within(param.origin(), parse_session_time(TG_TRY(param.text()), "UTC")));
+    return {};
+  }
+
   Result<void> check_operands(Step& step) {
     const Setting& command = *step.command;
     if (step.kind == Operator::wait && command.is_section()) {
@@ -193,6 +204,7 @@ class StepParser {
       if (!param.key().starts_with('_') && !param.key().starts_with("sql") &&
           (param.key() != "wait>" || !param.is_section()))
         TG_TRY(check_expressions(param, 0));
+      TG_TRY(check_literal(param));
       if (param.key() == "database" || param.key() == "table")
         workflow_.warnings.push_back(fmt::format("{}: `{}` has no effect: the pipeline says where its tables land",
                                                  param.origin(), param.key()));
@@ -222,7 +234,7 @@ Result<std::shared_ptr<const Workflow>> read_workflow(const std::string& path, c
   if (std::string zone = TG_TRY(keys.timezone()); !zone.empty()) timing.zone = std::move(zone);
   TG_TRY(parse_workflow_schedule(keys.find("schedule"), timing));
   workflow.timing = std::make_shared<Timing>(std::move(timing));
-  workflow.variables = Variables::names_in(text);
+
   workflow.root =
       TG_TRY(StepParser(workflow).parse(file, "+" + workflow.name, 0, {"timezone", "time_zone", "schedule"}));
   if (!workflow.root.command && workflow.root.steps.empty())

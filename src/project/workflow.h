@@ -37,7 +37,7 @@ struct Workflow {
   std::string name;
   std::shared_ptr<const Timing> timing;
   Step root;
-  Names variables;  // That its text names.
+
   Names warnings;
 };
 

@@ -34,6 +34,7 @@ TableRecord table_from_json(const Json& json) {
           .bookmark = json.at("bookmark").get<std::string>(),
           .upkeep = json.at("upkeep"),
           .partitions = json.value("partitions", Json()),
+          .full_load = FullLoad::in(json),
           .warnings = json.at("warnings").get<Names>(),
           .error = error_in(json)};
 }
@@ -66,6 +67,16 @@ Json error_to_json(const std::optional<Error>& error) {
   return error ? Json{{"message", error->message}, {"hint", error->hint}} : Json();
 }
 
+Json FullLoad::to_json() const {
+  return {{"rows_read", rows}, {"bytes_read", bytes}, {"duration_seconds", seconds_of(duration)}};
+}
+
+std::optional<FullLoad> FullLoad::in(const Json& holder) {
+  if (!holder.contains("full_load")) return std::nullopt;
+  const Json& json = holder.at("full_load");
+  return FullLoad{json.at("rows_read").get<int64_t>(), json.at("bytes_read").get<int64_t>(), duration_in(json)};
+}
+
 Outcome TableRecord::outcome() const { return outcome_of(error); }
 
 int64_t TableRecord::rows() const { return method == "full" ? rows_read : inserted + updated; }
@@ -90,6 +101,7 @@ Json TableRecord::to_json() const {
             {"warnings", warnings},
             {"error", error_to_json(error)}};
   if (!partitions.is_null()) json["partitions"] = partitions;
+  if (full_load) json["full_load"] = full_load->to_json();
   return json;
 }
 
@@ -128,6 +140,7 @@ Json RunRecord::to_json() const {
           {"duration_seconds", seconds_of(duration)},
           {"rows", rows()},
           {"bytes_written", bytes_written()},
+          {"store_requests", value_or_null(store_requests)},
           {"error", error_to_json(error)},
           {"tables", std::move(list)}};
 }
@@ -140,6 +153,7 @@ Result<RunRecord> RunRecord::from_json(const Json& json) {
     RunRecord record{.pipeline = json.at("pipeline").get<std::string>(),
                      .started_at = started->time,
                      .duration = duration_in(json),
+                     .store_requests = optional_member<int64_t>(json, "store_requests"),
                      .error = error_in(json)};
     if (const auto session = parse_timestamp(optional_member<std::string>(json, "session_time").value_or("")))
       record.session = session->time;

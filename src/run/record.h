@@ -24,6 +24,16 @@ Micros duration_in(const Json& json);
 
 inline constexpr const char* model_method = "model";
 
+// What it took to read a table whole, up to its commit.
+struct FullLoad {
+  int64_t rows = 0;
+  int64_t bytes = 0;
+  Micros duration = 0;
+
+  Json to_json() const;
+  static std::optional<FullLoad> in(const Json& holder);  // Under "full_load".
+};
+
 // What one run did to one table.
 struct TableRecord {
   std::string name;
@@ -42,6 +52,7 @@ struct TableRecord {
   std::string bookmark;  // For people: "id=2,456,789". Empty if there is none.
   Json upkeep;           // What was compacted and removed afterwards. Null if nothing was due.
   Json partitions;       // Of a model that has some: how many were due, succeeded, failed and were dropped.
+  std::optional<FullLoad> full_load;  // The last, unless this was one.
   Names warnings;
   std::optional<Error> error;
 
@@ -58,7 +69,8 @@ struct RunRecord {
   Micros started_at = 0;
   Micros duration = 0;
   bool dry_run = false;
-  std::optional<Micros> session;  // Its time, if the run was for one.
+  std::optional<Micros> session;          // Its time, if the run was for one.
+  std::optional<int64_t> store_requests;  // Up to the writing of this record, if its tables are in its own bucket.
   std::vector<TableRecord> tables;
   std::optional<Error> error;  // What went wrong with the run as a whole, rather than with one table.
 

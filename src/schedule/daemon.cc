@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <future>
 #include <set>
 
 #include "base/interrupt.h"
@@ -48,8 +49,10 @@ std::string own_program() {
 struct Entry {
   std::shared_ptr<Store> store;
   std::shared_ptr<const Timing> timing;
-  Micros look_at = 0;  // When to ask the bucket next.
-  Micros due_at = 0;   // As it said last.
+  Micros read_at = now();  // Its schedules are as they are since then.
+  Micros look_at = 0;      // When to ask the bucket next.
+  Micros due_at = 0;       // As it said last.
+  bool is_known = false;
   bool is_ready = false;
   Micros retry = 0;  // The pause after the last failure in a row.
   std::optional<Error> trouble;
@@ -83,10 +86,19 @@ class Daemon {
     const Micros start = steady_now();
     const std::string version = version_of_project(options_.project);
     scan_at_ = start + std::clamp((steady_now() - start) * scan_share, one_second, 15 * one_second);
-    if (std::exchange(version_, version) == version) return;
+    // A workflow may lack a file that is not among those.
+    const bool is_edited = std::exchange(version_, version) != version;
+    if ((!is_edited && (wrong_workflows_.empty() || steady_now() < recheck_at_)) || interrupting_signal() != 0) return;
     const Result<Project> project = Project::open(options_.project);
-    if (project) take(*project);
-    if (!project) options_.on_error(project.error());
+    recheck_at_ = start + (steady_now() - start) * scan_share;
+    if (!project && is_edited) {
+      options_.on_error(project.error());
+      alert(timing_, "the project", project.error());
+    }
+    const auto is_mended = [&](const std::shared_ptr<const Workflow>& workflow) {
+      return check_workflow(*project, *workflow).has_value();
+    };
+    if (project && (is_edited || std::ranges::any_of(wrong_workflows_, is_mended))) take(*project);
   }
 
   Result<Entry> entry_for(const Project& project, const Runnable& runnable) {
@@ -98,11 +110,17 @@ class Daemon {
   void take(const Project& project) {
     const std::map<std::string, Entry> before = std::exchange(entries_, {});
     const std::set<std::string> told = std::exchange(faults_, {});
+    wrong_workflows_.clear();
+    timing_ = project.timing();
     for (const Result<Runnable>& runnable : Runnable::all(project)) {
       // One that has lost its schedule is looked at once more, so that it does not catch up if it gets one again.
       if (runnable && runnable->timing->schedules.empty() && !before.contains(runnable->name)) continue;
       const Result<Entry> entry = runnable.and_then([&](const Runnable& one) { return entry_for(project, one); });
       if (entry) entries_[runnable->name] = *entry;
+      if (const auto old = entry ? before.find(runnable->name) : before.end();
+          old != before.end() && !old->second.is_known)
+        entries_[runnable->name].read_at = old->second.read_at;
+      if (!entry && runnable && runnable->workflow) wrong_workflows_.push_back(runnable->workflow);
       if (entry || !faults_.insert(entry.error().message).second || told.contains(entry.error().message)) continue;
       options_.on_error(entry.error());
       alert(runnable ? *runnable->timing : project.timing(), runnable ? runnable->name : "a file", entry.error());
@@ -113,9 +131,16 @@ class Daemon {
     is_new_ = true;
   }
 
-  void alert(const Timing& timing, const std::string& name, const Error& error) const {
-    if (const Result<void> called = call_webhook(timing, name, error, std::nullopt); !called)
-      options_.on_error(called.error());
+  // Beside the schedules, which a silent webhook must not hold up.
+  void alert(const Timing& timing, const std::string& name, const Error& error) {
+    if (!timing.webhook) return;
+    std::erase_if(alerts_, [](const std::future<void>& call) {
+      return call.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    });
+    alerts_.push_back(std::async(std::launch::async, [this, timing, name, error] {
+      if (const Result<void> called = call_webhook(timing, name, error, std::nullopt); !called)
+        options_.on_error(called.error());
+    }));
   }
 
   static void put_off(Entry& entry) {
@@ -124,14 +149,17 @@ class Daemon {
   }
 
   static void look_at(const std::string& name, Entry& entry) {
-    const Result<Scheduler::Outlook> outlook =
-        catching([&] { return Scheduler(*entry.store, name, *entry.timing, this_host()).make_known(); });
+    const Result<Scheduler::Outlook> outlook = catching([&] {
+      return Scheduler(*entry.store, name, *entry.timing, this_host())
+          .make_known(entry.is_known ? now() : entry.read_at);
+    });
     entry.trouble = outlook ? std::nullopt : std::optional(outlook.error());
     if (!outlook) {
       put_off(entry);
       return;
     }
     if (std::exchange(entry.due_at, outlook->due_at()) != entry.due_at) entry.retry = 0;
+    entry.is_known = outlook->is_known;
     const bool is_due = entry.due_at <= now();
     entry.is_ready = is_due && !outlook->holder;
     entry.look_at = entry.is_ready ? latest_time : is_due || !outlook->is_known ? now() + shortest_retry : entry.due_at;
@@ -230,7 +258,11 @@ class Daemon {
   std::map<std::string, std::shared_ptr<Store>> stores_;
   std::map<std::string, Entry> entries_;
   std::set<std::string> faults_;  // Of files, that have been told.
+  std::vector<std::shared_ptr<const Workflow>> wrong_workflows_;
+  Micros recheck_at_ = 0;
+  Timing timing_;  // The project's, when it could last be read.
   std::map<std::string, Job> jobs_;
+  std::vector<std::future<void>> alerts_;
 };
 
 }  // namespace

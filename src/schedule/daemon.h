@@ -13,7 +13,7 @@ struct DaemonOptions {
   int threads = 1;  // Of each.
 
   std::function<void(const std::string&)> on_line;  // Its own, and those of its jobs.
-  std::function<void(const Error&)> on_error;
+  std::function<void(const Error&)> on_error;       // From any thread.
 };
 
 // Keeps a project's schedules until a signal comes. It starts `tidegate run NAME --due` for whatever is due, so that a

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <csignal>
 #include <filesystem>
 
 #include "base/decimal.h"
@@ -70,7 +71,7 @@ class Operators {
     const Answer answer = TG_TRY(ask(command_));
     call_.say(counted(answer.rows, "row"));
     if (!TG_TRY(params_.flag("store_last_results"))) return Values();
-    Values values;
+    Values values{{"sql.last_results", ""}};  // Which takes the place of all earlier ones.
     size_t bytes = 0;
     for (int i = 0; answer.first && i < answer.first->num_columns(); ++i) {
       const arrow::Array& column = *answer.first->column(i);
@@ -105,6 +106,8 @@ class Operators {
     if (!output.empty()) call_.print(output + "\n");
     const auto [status, signal] = *shell->ending();
     if (status == 0 && signal == 0) return {};
+    // Whoever stops a whole service may reach the command before us.
+    if (signal == SIGTERM || status == 128 + SIGTERM) TG_TRY(pause_for(one_second / 2));
     return fail(signal != 0 ? fmt::format("the command was killed by signal {}", signal)
                             : fmt::format("the command exited with status {}", status));
   }

@@ -8,6 +8,7 @@
 #include "models/inputs.h"
 #include "schedule/webhook.h"
 #include "schedule/workflow_run.h"
+#include "sync/verify.h"
 
 namespace tidegate {
 namespace {
@@ -26,6 +27,21 @@ Result<void> outcome_of(const RunRecord& run) {
                     Result<void>(std::unexpected(*table.error)));
   }
   return run.error ? within(printable(run.pipeline), Result<void>(std::unexpected(*run.error))) : Result<void>();
+}
+
+Result<void> verify(const Pipeline& pipeline, int threads, SessionObserver& observer) {
+  Names faults;
+  for (const TableVerdict& verdict : TG_TRY(verify_pipeline(pipeline, {.threads = threads}, observer.tables()))) {
+    TG_TRY(check_interrupt());
+    const std::string text =
+        fmt::format("{}: {}", printable(verdict.name), verdict.error ? verdict.error->message : verdict.summary());
+    observer.say(pipeline.name + "." + text);
+    // The next run replaces a `full` table, so its differences are no news.
+    if (verdict.error || (verdict.differs() && verdict.method != Method::full)) faults.push_back(text);
+  }
+  if (faults.empty()) return {};
+  return fail("the lake is not known to equal its source: " + join(faults, "; "),
+              fmt::format("see `tidegate verify {}`, and mend it with --repair", shell_word(pipeline.name)));
 }
 
 bool is_partial(const Asked& asked) {
@@ -81,21 +97,25 @@ Scheduler::Work Runner::work_of(const Runnable& runnable, const Scheduler& sched
                                 const Names& waiting) const {
   return [&, asked, waiting](SessionRecord& record, const Scheduler::Save& save) -> Result<void> {
     const Timing& timing = *runnable.timing;
-    observer_.say(fmt::format("{}: {}session {}", runnable.name, record.kind == Kind::full ? "full " : "",
+    // What the dead process had started gets two seconds to end.
+    if (record.deaths > 0) TG_TRY(host_.pause(5 * one_second / 2));
+    observer_.say(fmt::format("{}: {}session {}", runnable.name,
+                              record.kind == Kind::run ? "" : std::string(name_of(record.kind)) + " ",
                               format_zoned(record.time, timing.zone)));
     const Session session = record.kind == Kind::run ? timing.session_at(record.time) : timing.latest(record.time);
     const Variables variables = project_.variables().in_session(scheduler.log().with_history(session));
     if (runnable.workflow) return run_workflow(*this, *runnable.workflow, variables, waiting, record, save);
+    if (record.kind == Kind::verify)
+      return verify(TG_TRY(project_.read_pipeline(runnable.path, variables)), threads_, observer_);
     Asked own = asked;
     own.pipeline.full = asked.pipeline.full || record.kind == Kind::full;
     return load(runnable, variables, own);
   };
 }
 
-Result<SessionRecord> Runner::attempt(const Runnable& runnable, Scheduler& scheduler, Micros session,
+Result<SessionRecord> Runner::attempt(const Runnable& runnable, Scheduler& scheduler, const Scheduler::Attempt& which,
                                       const Asked& asked, const Names& waiting) const {
-  SessionRecord record =
-      TG_TRY(scheduler.attempt(Kind::run, session, !asked.reruns, work_of(runnable, scheduler, asked, waiting)));
+  SessionRecord record = TG_TRY(scheduler.attempt(which, work_of(runnable, scheduler, asked, waiting)));
   observer_.ended(runnable, record);
   return record;
 }
@@ -120,8 +140,11 @@ Result<void> Runner::run(const Runnable& runnable, std::optional<Micros> session
     if (asked.pipeline.dry_run)
       return runnable.workflow ? describe_workflow(*runnable.workflow, variables, observer_) : unrecorded();
     if (is_partial(asked) || (!session && !timing.uses_session)) return in_turn(runnable, scheduler, unrecorded);
-    return in_turn(runnable, scheduler,
-                   [&] { return attempt(runnable, scheduler, time, asked).transform([](const SessionRecord&) {}); });
+    return in_turn(runnable, scheduler, [&] {
+      return attempt(runnable, scheduler, {.time = time, .resumes_since = asked.reruns ? latest_time : earliest_time},
+                     asked)
+          .transform([](const SessionRecord&) {});
+    });
   });
 }
 
@@ -137,19 +160,23 @@ Result<void> Runner::run_due(const Runnable& runnable, bool is_dry) const {
       return {};
     }
     // A workflow that cannot run keeps its sessions until it is mended.
-    if (runnable.workflow) TG_TRY(check_workflow(project_, *runnable.workflow));
-    const auto on_record = [&](const SessionRecord& record) {
-      observer_.ended(runnable, record);
-      if (record.status != SessionStatus::failure) return;
-      const Result<void> called = call_webhook(*runnable.timing, runnable.name, *record.error, record.time);
-      if (!called) observer_.tables().warn(runnable.name, called.error().message);
-    };
-    if (const auto holder =
-            TG_TRY(scheduler.run_due(Scheduler::Start::last_session, work_of(runnable, scheduler, usual()), on_record)))
-      observer_.say(
-          fmt::format("{}: left to process {} on {}, which is running it", runnable.name, holder->pid, holder->host));
-    return {};
+    if (runnable.workflow && !runnable.timing->schedules.empty()) TG_TRY(check_workflow(project_, *runnable.workflow));
+    return run_due(runnable, scheduler);
   });
+}
+
+Result<void> Runner::run_due(const Runnable& runnable, Scheduler& scheduler) const {
+  const auto on_record = [&](const SessionRecord& record) {
+    observer_.ended(runnable, record);
+    if (record.status != SessionStatus::failure) return;
+    const Result<void> called = call_webhook(*runnable.timing, runnable.name, *record.error, record.time);
+    if (!called) observer_.tables().warn(runnable.name, called.error().message);
+  };
+  if (const auto holder =
+          TG_TRY(scheduler.run_due(Scheduler::Start::last_session, work_of(runnable, scheduler, usual()), on_record)))
+    observer_.say(
+        fmt::format("{}: left to process {} on {}, which is running it", runnable.name, holder->pid, holder->host));
+  return {};
 }
 
 Result<Runner::Backfill> Runner::backfill(const Runnable& runnable, Span range, bool reruns, bool is_dry) const {
@@ -172,9 +199,13 @@ Result<Runner::Backfill> Runner::backfill(const Runnable& runnable, Span range, 
     if (is_dry) return {};
     const Micros start = steady_now();
     size_t done = 0;
-    // The turn is given up after each, so that the schedule does not have to wait for them all.
+    const Micros began_at = host_.now();
     for (bool goes_on = true; goes_on && done < plan.sessions.size(); done += goes_on ? 1 : 0) {
       TG_TRY(check_interrupt());
+      // A scheduler would hardly ever find the turn free, so what comes due meanwhile is run from here.
+      const Scheduler::Outlook outlook = TG_TRY(scheduler.look());
+      if (outlook.is_known && outlook.due_at() <= host_.now() && outlook.due_at() > began_at - one_minute)
+        TG_TRY(run_due(runnable, scheduler));
       const auto left = static_cast<Micros>(plan.sessions.size() - done);
       observer_.say(fmt::format(
           "{}: backfill {} of {}{}", runnable.name, thousands(plan.complete + static_cast<int64_t>(done) + 1),
@@ -185,7 +216,8 @@ Result<Runner::Backfill> Runner::backfill(const Runnable& runnable, Span range, 
       TG_TRY(in_turn(runnable, scheduler, [&]() -> Result<void> {
         const Micros time = plan.sessions[done];
         if (TG_TRY(scheduler.is_complete(Kind::run, time, since))) return {};
-        goes_on = TG_TRY(attempt(runnable, scheduler, time, usual())).status == SessionStatus::success;
+        goes_on = TG_TRY(attempt(runnable, scheduler, {.time = time, .resumes_since = since}, usual())).status ==
+                  SessionStatus::success;
         return {};
       }));
     }
@@ -212,10 +244,10 @@ Result<void> Runner::require(const std::string& name, Micros session, const Name
   return with_scheduler(runnable, [&](Scheduler& scheduler) {
     return in_turn(runnable, scheduler, [&]() -> Result<void> {
       std::optional<SessionRecord> record = TG_TRY(scheduler.log().get(Kind::run, session));
-      const bool has_ended =
-          record && (record->status == SessionStatus::success || record->status == SessionStatus::failure);
+      const bool has_ended = record && !record->is_early &&
+                             (record->status == SessionStatus::success || record->status == SessionStatus::failure);
       const bool runs = !has_ended || std::ranges::contains(reruns_on, name_of(record->status));
-      if (runs) record = TG_TRY(attempt(runnable, scheduler, session, usual(), waiting));
+      if (runs) record = TG_TRY(attempt(runnable, scheduler, {.time = session, .is_required = true}, usual(), waiting));
       if (record->status == SessionStatus::success) return {};
       Error error = record->error.value_or(Error());
       error.message = fmt::format("that session of {} has failed: {}", printable(runnable.name), error.message);

@@ -69,8 +69,9 @@ class Runner {
   Result<void> in_turn(const Runnable& runnable, Scheduler& scheduler, const std::function<Result<void>()>& body) const;
   Scheduler::Work work_of(const Runnable& runnable, const Scheduler& scheduler, const Asked& asked,
                           const Names& waiting = {}) const;
-  Result<SessionRecord> attempt(const Runnable& runnable, Scheduler& scheduler, Micros session, const Asked& asked,
-                                const Names& waiting = {}) const;
+  Result<SessionRecord> attempt(const Runnable& runnable, Scheduler& scheduler, const Scheduler::Attempt& which,
+                                const Asked& asked, const Names& waiting = {}) const;
+  Result<void> run_due(const Runnable& runnable, Scheduler& scheduler) const;
   Result<void> load(const Runnable& runnable, const Variables& variables, Asked asked) const;
 
   const Project& project_;

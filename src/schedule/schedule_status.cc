@@ -20,6 +20,11 @@ Result<void> add_sessions(const Runnable& runnable, const SessionLog& log, std::
   for (bool is_last = true; const SessionRecord& record : records) {
     if (record.status == SessionStatus::success)
       succeeded_at = std::max<std::optional<Micros>>(succeeded_at, record.started_at);
+    if (record.status == SessionStatus::running && status.running_in.empty() && &record == records.data()) {
+      status.problems.push_back(
+          {.message = fmt::format("{}: the process that ran its last session has died", printable(runnable.name)),
+           .hint = "a scheduler takes a scheduled one over; run any other again with --session"});
+    }
     if (record.status == SessionStatus::running || record.status == SessionStatus::interrupted) continue;
     const std::string time = format_zoned(record.time, runnable.timing->zone);
     const std::string text = fmt::format("{}: session {} has failed: {}", printable(runnable.name), time,
@@ -55,6 +60,10 @@ Result<void> add_schedule_status(const Runnable& runnable, std::optional<Micros>
           {std::string(name_of(schedule.kind)), schedule.text, timing.zone, line.next, line.due_at});
   }
   std::ranges::stable_sort(status.next_runs, {}, &NextRun::due_at);
+  if (!outlook.holder && outlook.due_at() < now() - one_hour) {
+    status.warnings.push_back(fmt::format("{} has been due for {}: is `serve` or `run --due` running?", runnable.name,
+                                          format_duration(now() - outlook.due_at())));
+  }
   if (outlook.holder) status.running_in = fmt::format("process {} on {}", outlook.holder->pid, outlook.holder->host);
   return runnable.workflow ? add_sessions(runnable, scheduler.log(), max_age, status) : Result<void>();
 }

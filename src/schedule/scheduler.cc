@@ -45,8 +45,7 @@ Scheduler::Scheduler(Store& store, std::string name, const Timing& timing, Host&
     : store_(store), name_(std::move(name)), timing_(timing), host_(host), log_(store, name_) {}
 
 // A changed schedule counts from now, or from the first run that the old one has missed.
-Standing Scheduler::aligned(Standing standing, Start start) const {
-  const Micros present = host_.now();
+Standing Scheduler::aligned(Standing standing, Start start, Micros present) const {
   const auto before = std::exchange(standing.lines, {});
   for (const Schedule& schedule : timing_.schedules) {
     const std::string kind(name_of(schedule.kind));
@@ -58,7 +57,11 @@ Standing Scheduler::aligned(Standing standing, Start start) const {
       line = line_at(schedule, looks_back && schedule.last_due(present) ? schedule.last_due(present)
                                                                         : schedule.first_after(present));
     } else if (line = before.at(kind); line.schedule != signature_of(schedule)) {
-      line = line_at(schedule, schedule.first_after(std::min(present, line.due_at - 1)));
+      // The session that was next may only have moved to an earlier hour.
+      const bool stays = line.next != latest_time && schedule.timetable.at_or_before(line.next) == line.next;
+      line = line_at(
+          schedule,
+          schedule.first_after(std::min({present, line.due_at - 1, stays ? line.next + schedule.delay - 1 : present})));
     }
   }
   return standing;
@@ -66,7 +69,7 @@ Standing Scheduler::aligned(Standing standing, Start start) const {
 
 Result<Scheduler::Outlook> Scheduler::look(Start start) const {
   const TurnState state = TG_TRY(read_turn(store_, name_));
-  const Standing standing = aligned(state.standing, start);
+  const Standing standing = aligned(state.standing, start, host_.now());
   return Outlook{standing == state.standing, state.is_held(host_) ? state.holder : std::nullopt, standing.lines};
 }
 
@@ -89,10 +92,10 @@ Result<bool> Scheduler::hold(TurnState state, const std::function<Result<void>()
   return true;
 }
 
-Result<Scheduler::Outlook> Scheduler::make_known() {
+Result<Scheduler::Outlook> Scheduler::make_known(Micros since) {
   const TurnState state = TG_TRY(read_turn(store_, name_));
   TurnState next = state;
-  next.standing = aligned(state.standing, Start::next_session);
+  next.standing = aligned(state.standing, Start::next_session, since);
   if (state.is_held(host_)) return Outlook{next.standing == state.standing, state.holder, next.standing.lines};
   const bool is_known = next.standing == state.standing || TG_TRY(hold(next, [] { return Result<void>(); }));
   return Outlook{is_known, std::nullopt, next.standing.lines};
@@ -113,17 +116,30 @@ Result<void> Scheduler::with_turn(const std::function<void(const ProcessName&)>&
 
 Result<bool> Scheduler::is_complete(Schedule::Kind kind, Micros time, Micros since) const {
   const std::optional<SessionRecord> record = TG_TRY(log_.get(kind, time));
-  const Schedule* schedule = timing_.find(kind);
-  return record && record->status == SessionStatus::success &&
-         record->started_at >= std::max(since, time + (schedule != nullptr ? schedule->delay : 0));
+  return record && record->status == SessionStatus::success && !record->is_early && record->started_at >= since;
 }
 
-Result<SessionRecord> Scheduler::attempt(Schedule::Kind kind, Micros time, bool resumes, const Work& work) {
-  SessionRecord record{.kind = kind, .time = time, .attempts = 1, .started_at = host_.now()};
-  if (std::optional<SessionRecord> last = TG_TRY(log_.get(kind, time))) {
+// The record of a row of skipped sessions is its first one's, which is about to be run after all.
+Result<void> Scheduler::keep_later_skips(SessionRecord skips) const {
+  const Schedule* schedule = timing_.find(skips.kind);
+  while (schedule != nullptr && --skips.skipped > 0) {
+    skips.time = schedule->timetable.after(skips.time);
+    if (!TG_TRY(log_.get(skips.kind, skips.time))) return log_.put(skips);
+  }
+  return {};
+}
+
+Result<SessionRecord> Scheduler::attempt(const Attempt& attempt, const Work& work) {
+  const Schedule* schedule = attempt.is_required ? nullptr : timing_.find(attempt.kind);
+  SessionRecord record{.kind = attempt.kind, .time = attempt.time, .attempts = 1, .started_at = host_.now()};
+  record.is_early = record.started_at < record.time + (schedule != nullptr ? schedule->delay : 0);
+  if (std::optional<SessionRecord> last = TG_TRY(log_.get(record.kind, record.time))) {
     record.attempts += last->attempts;
     if (last->status == SessionStatus::running) record.deaths = last->deaths + 1;
-    if (resumes && last->status != SessionStatus::success) record.steps = std::move(last->steps);
+    if (last->status == SessionStatus::skipped) TG_TRY(keep_later_skips(*last));
+    if (last->status != SessionStatus::success && last->started_at >= attempt.resumes_since &&
+        (record.is_early || !last->is_early))
+      record.steps = std::move(last->steps);
   }
   const Save save = [&]() -> Result<void> {
     TG_TRY(turn_->confirm());
@@ -156,7 +172,7 @@ Result<void> Scheduler::run_next(const Schedule& schedule, Micros present, Span 
   const Micros session = turn_->standing().lines.at(std::string(name_of(schedule.kind))).next;
   if (TG_TRY(is_complete(schedule.kind, session))) return pass(schedule, session);
   const std::optional<SessionRecord> last = TG_TRY(log_.get(schedule.kind, session));
-  const bool was_begun = last && last->status != SessionStatus::skipped;
+  const bool was_begun = last && last->status != SessionStatus::skipped && !last->is_early;
   const std::string_view reason = was_begun ? "" : reason_to_skip(schedule, session, present, busy);
   if (!reason.empty()) {
     SessionRecord record{.kind = schedule.kind,
@@ -175,7 +191,7 @@ Result<void> Scheduler::run_next(const Schedule& schedule, Micros present, Span 
     return pass(schedule, record.last_skipped);
   }
   const SessionRecord record =
-      TG_TRY(attempt(schedule.kind, session, true, [&](SessionRecord& own, const Save& save) -> Result<void> {
+      TG_TRY(attempt({schedule.kind, session}, [&](SessionRecord& own, const Save& save) -> Result<void> {
         if (own.deaths < most_deaths) return work(own, save);
         return fail(fmt::format("{} processes in a row have died while they ran it", own.deaths),
                     "see whether it runs out of memory, and run it again with --session");
@@ -191,7 +207,7 @@ Result<std::optional<ProcessName>> Scheduler::run_due(Start start, const Work& w
     // What comes due from now on is for the next call, or one that overruns would never end.
     const Micros present = host_.now();
     TurnState next = state;
-    next.standing = aligned(state.standing, start);
+    next.standing = aligned(state.standing, start, present);
     if (next.standing == state.standing && Outlook{.lines = state.standing.lines}.due_at() > present)
       return std::nullopt;
     if (state.is_held(host_)) return state.holder;

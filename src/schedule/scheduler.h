@@ -33,8 +33,8 @@ class Scheduler {
   // Writes nothing.
   Result<Outlook> look(Start start = Start::next_session) const;
 
-  // Tells the bucket of new and changed schedules, unless another process has the turn.
-  Result<Outlook> make_known();
+  // Tells the bucket of schedules that have been new or changed `since` then, unless another process has the turn.
+  Result<Outlook> make_known(Micros since);
 
   // Runs or skips each session that is due now, in order, and tells `on_record` of it. One that fails is passed, and
   // one that is interrupted stays due. Does nothing, and gives the holder, if another process has the turn.
@@ -44,14 +44,22 @@ class Scheduler {
   Result<void> with_turn(const std::function<void(const ProcessName&)>& on_wait,
                          const std::function<Result<void>()>& body);
 
-  // A failure of the work is in the record. With `resumes`, an attempt goes on from one that did not succeed.
-  Result<SessionRecord> attempt(Schedule::Kind kind, Micros time, bool resumes, const Work& work);
+  struct Attempt {
+    Schedule::Kind kind = Schedule::Kind::run;
+    Micros time = 0;
+    Micros resumes_since = earliest_time;  // It goes on from an attempt since then that did not succeed.
+    bool is_required = false;              // Another session needs it, so it is not early once its time has begun.
+  };
+
+  // A failure of the work is in the record.
+  Result<SessionRecord> attempt(const Attempt& attempt, const Work& work);
 
   // Whether it has succeeded since `since`, and not by a hand that ran it before its time.
   Result<bool> is_complete(Schedule::Kind kind, Micros time, Micros since = earliest_time) const;
 
  private:
-  Standing aligned(Standing standing, Start start) const;
+  Standing aligned(Standing standing, Start start, Micros present) const;
+  Result<void> keep_later_skips(SessionRecord skips) const;
   Result<bool> hold(TurnState state, const std::function<Result<void>()>& body);
   Result<void> run_next(const Schedule& schedule, Micros present, Span busy, const Work& work,
                         const OnRecord& on_record);

@@ -64,6 +64,7 @@ Json SessionRecord::to_json() const {
           {"status", name_of(status)},
           {"attempts", attempts},
           {"deaths", deaths},
+          {"early", is_early},
           {"started_at", format_instant(started_at)},
           {"duration_seconds", seconds_of(duration)},
           {"error", error_to_json(error)},
@@ -78,6 +79,7 @@ Result<SessionRecord> SessionRecord::from_json(const Json& json) {
                        .attempts = json.at("attempts").get<int64_t>(),
                        .deaths = json.at("deaths").get<int64_t>(),
                        .started_at = TG_TRY(time_in(json, "started_at")),
+                       .is_early = json.at("early").get<bool>(),
                        .duration = duration_in(json),
                        .error = error_in(json)};
   for (const Kind one : kinds) {
@@ -200,8 +202,11 @@ Result<void> SessionLog::trim() const {
   constexpr size_t kept = 10'000;
   Names paths;
   for (const Kind kind : kinds) {
-    const std::vector<Micros> all = TG_TRY(times(kind));
-    for (size_t i = 0; i + kept < all.size(); ++i) paths.push_back(path_of(kind, all[i]));
+    std::vector<Object> all = TG_TRY(store_->list_all(fmt::format("{}/{}", folder_, name_of(kind))));
+    std::ranges::sort(all, {}, &Object::path);
+    for (size_t i = 0; i + kept < all.size(); ++i) {
+      if (all[i].modified < now() - 30 * one_day) paths.push_back(all[i].path);
+    }
   }
   return remove_all(*store_, paths);
 }

@@ -35,6 +35,7 @@ struct SessionRecord {
   int64_t attempts = 0;
   int64_t deaths = 0;  // Of the processes that ran it, since an attempt last came to an end.
   Micros started_at = 0;
+  bool is_early = false;  // It was run by hand before its time, which does not count.
   Micros duration = 0;
   std::optional<Error> error;
   std::vector<StepRecord> steps;
@@ -68,7 +69,7 @@ class SessionLog {
   Result<Micros> begin_rerun(Span range, Micros time, bool is_dry) const;
   Result<void> end_rerun(Span range) const;
 
-  // Keeps the newest 10,000 of each kind.
+  // Keeps the newest 10,000 of each kind, and all that were written within 30 days.
   Result<void> trim() const;
 
  private:

@@ -7,7 +7,17 @@
 namespace tidegate {
 namespace {
 
-enum class Place { words, single_quotes, double_quotes, backticks, arithmetic, comment, document, literal_document };
+enum class Place {
+  words,
+  cases,
+  single_quotes,
+  double_quotes,
+  backticks,
+  arithmetic,
+  comment,
+  document,
+  literal_document
+};
 
 // Follows the shell's quoting. Where it is mistaken a value is split or shown with quotes, and still not run.
 class PlaceFinder {
@@ -38,7 +48,7 @@ class PlaceFinder {
     if (is_document && before == '\n' && trim(rest_.substr(0, rest_.find('\n'))) == last_line_) {
       places_.pop_back();
       skip(rest_.find('\n'));
-    } else if (closes(place)) {
+    } else if (closes(place, before)) {
       places_.pop_back();
     } else if (place == Place::single_quotes || place == Place::comment || place == Place::literal_document) {
       skip(1);
@@ -47,8 +57,14 @@ class PlaceFinder {
     }
   }
 
-  bool closes(Place place) {
+  bool take_word(std::string_view word, char before) {
+    const bool ends = rest_.size() <= word.size() || std::string_view(" \t\n;)`").contains(rest_[word.size()]);
+    return std::string_view(" \t\n;(`").contains(before) && ends && take(word);
+  }
+
+  bool closes(Place place, char before) {
     switch (place) {
+      case Place::cases: return take_word("esac", before);
       case Place::words: return places_.size() > 1 && take(")");
       case Place::single_quotes: return take("'");
       case Place::double_quotes: return take("\"");
@@ -60,7 +76,7 @@ class PlaceFinder {
   }
 
   bool opens(Place place, char before) {
-    const bool is_code = place == Place::words || place == Place::backticks;
+    const bool is_code = place == Place::words || place == Place::cases || place == Place::backticks;
     if (take("$((")) {
       places_.insert(places_.end(), 2, Place::arithmetic);
     } else if (take("$(")) {
@@ -74,6 +90,8 @@ class PlaceFinder {
       skip(1);
     } else if (is_code && std::string_view(" \t\n;").contains(before) && take("#")) {
       places_.push_back(Place::comment);
+    } else if (is_code && take_word("case", before)) {
+      places_.push_back(Place::cases);  // Where a bracket ends a pattern.
     } else if (is_code && take("<<")) {
       announce_document();
     } else if (is_code && announced_ && take("\n")) {
@@ -116,8 +134,10 @@ Result<ShellScript> ShellScript::make(std::string_view command, const Variables&
         const std::string name = fmt::format("TIDEGATE_VALUE_{}", script.variables.size() + 1);
         script.variables.push_back(name + "=" + value);
         if (place == Place::single_quotes) return fmt::format("'\"${{{}}}\"'", name);
-        return place == Place::words || place == Place::backticks ? fmt::format("\"${{{}}}\"", name)
-                                                                  : fmt::format("${{{}}}", name);
+        // A backslash before it would escape what we put there.
+        const char* lead = (before.size() - before.find_last_not_of('\\') - 1) % 2 == 1 ? "\\" : "";
+        const char* mark = place == Place::words || place == Place::cases || place == Place::backticks ? "\"" : "";
+        return fmt::format("{0}{1}${{{2}}}{1}", lead, mark, name);
       }));
   return script;
 }

@@ -30,12 +30,14 @@ Result<void> call_webhook(const Timing& timing, const std::string& name, const E
                   {"error", error_to_json(error)}};
   HttpClient client;
   const auto post = [&]() -> Result<void> {
-    const HttpResponse response = TG_TRY(client.send({.method = "POST",
-                                                      .url = TG_TRY(timing.webhook->text()),
-                                                      .headers = {"Content-Type: application/json"},
-                                                      .body = compact_json(body),
-                                                      .most_response_bytes = size_t{1} << 20,
-                                                      .most_silence = 10 * one_second}));
+    const HttpResponse response =
+        TG_TRY(client.send({.method = "POST",
+                            .url = TG_TRY(timing.webhook->text()),
+                            .headers = {"Content-Type: application/json"},
+                            .body = compact_json(body),
+                            .most_response_bytes = size_t{1} << 20,
+                            .most_silence = 10 * one_second,
+                            .on_body = [](const HttpResponse&, std::string_view) { return Result<void>(); }}));
     if (response.status / 100 == 2) return {};
     return fail(is_passing_status(response.status) ? ErrorKind::unavailable : ErrorKind::failed,
                 fmt::format("it answered {}", response.status));

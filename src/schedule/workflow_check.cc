@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <set>
 
+#include "project/text_file.h"
 #include "schedule/operators.h"
 #include "schedule/workflow_run.h"
 
@@ -56,6 +57,14 @@ class Checker {
   std::set<std::string> checked_;
 };
 
+// Which a workflow might give it.
+bool lacks_variables(const Project& project, const std::string& path) {
+  return std::ranges::any_of(
+      Variables::names_in(read_text_file(path, path).value_or("")), [&](const std::string& name) {
+        return !project.variables().find(name) && !std::ranges::contains(Session::variable_names(), name);
+      });
+}
+
 void describe(const Step& step, const std::string& parent, SessionObserver& observer) {
   const std::string name = parent + step.name;
   if (step.command) {
@@ -85,6 +94,7 @@ Result<void> describe_workflow(const Workflow& workflow, const Variables& variab
 Result<Runnable> step_target(const Project& project, const std::string& name, const Variables* variables) {
   for (const Project::Entry& entry : project.entries()) {
     if (entry.pipeline || (entry.name != name && !project.names_file(name, entry.path))) continue;
+    if (variables == nullptr && !lacks_variables(project, entry.path)) return std::unexpected(entry.pipeline.error());
     if (variables == nullptr) return Runnable{.name = entry.name};
     return Runnable::of(TG_TRY(project.read_pipeline(entry.path, *variables)));
   }

@@ -19,32 +19,44 @@ using Values = Variables::Values;
 constexpr size_t kept_log_bytes = 4000;
 constexpr size_t steps_always_saved = 200;  // A longer record is saved once a second.
 
-// The values whose names say that they are secret: those of the environment, and those that the workflow names.
-Names secrets_of(const Workflow& workflow, const Variables& variables) {
-  Json values = Json::object();
+// In place of what a step has stored, if that holds a secret. Such a step runs again with each attempt.
+constexpr const char* withheld = "^withheld";
+
+// Adds those of `values` whose names say that they are secret.
+void add_secrets(const Values& values, Names& secrets) {
+  collect_secrets(Json(values), secrets);
+  // A flag or a count such as TOKENIZERS_PARALLELISM=true would blot out ordinary words.
+  std::erase_if(secrets, [](const std::string& secret) { return secret.size() < 6; });
+}
+
+Names secrets_of(const Variables& variables) {
+  Values values;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string name(split(*entry, '=')[0]);
     if (name != "PWD" && name != "OLDPWD") values[name] = environment(name.c_str());
   }
-  for (const std::string& name : workflow.variables) values[name] = variables.find(name).value_or("");
   Names secrets;
-  collect_secrets(values, secrets);
-  // A flag or a count such as TOKENIZERS_PARALLELISM=true would blot out ordinary words.
-  std::erase_if(secrets, [](const std::string& secret) { return secret.size() < 6; });
+  add_secrets(values, secrets);
+  add_secrets(variables.from_file(), secrets);
   return secrets;
 }
 
+// Each single value stays text as it is written, whatever it looks like. The workflow's reader has bounded its size.
 Result<Json> json_of(const Setting& setting, const Variables& variables) {
-  return within(setting.origin(), parse_json(TG_TRY(setting.under(variables).json())));
+  if (!setting.is_list() && !setting.is_section())
+    return setting.is_empty() ? Json() : Json(TG_TRY(setting.under(variables).text()));
+  Json json = setting.is_list() ? Json::array() : Json::object();
+  const std::vector<Setting> parts = setting.is_list() ? TG_TRY(setting.items()) : TG_TRY(setting.section()).members();
+  for (const Setting& part : parts)
+    (setting.is_list() ? json.emplace_back() : json[part.key()]) = TG_TRY(json_of(part, variables));
+  return json;
 }
 
-// Each may use those before it. A single value stays as it is written, whatever it looks like.
+// Each may use those before it.
 Result<Variables> with_exports(const Step& step, Variables variables) {
   for (const Setting& setting : step.exports) {
-    const bool is_single = !setting.is_section() && !setting.is_list() && !setting.is_empty();
     Values values;
-    add_values(setting.key(),
-               is_single ? Json(TG_TRY(setting.under(variables).text())) : TG_TRY(json_of(setting, variables)), values);
+    add_values(setting.key(), TG_TRY(json_of(setting, variables)), values);
     variables = variables.with(values);
   }
   return variables;
@@ -89,7 +101,7 @@ class WorkflowRun {
   WorkflowRun(const Runner& runner, Names secrets, Names waiting, SessionRecord& record, const Scheduler::Save& save)
       : runner_(runner), secrets_(std::move(secrets)), waiting_(std::move(waiting)), record_(record), save_(save) {
     std::erase_if(record.steps, [](const StepRecord& step) {
-      return step.status != SessionStatus::success || step.name.contains("^error");
+      return step.status != SessionStatus::success || step.name.contains("^error") || step.stored.contains(withheld);
     });
     for (const StepRecord& step : record.steps) done_[step.name] = step.stored;
   }
@@ -97,6 +109,8 @@ class WorkflowRun {
   // Gives what its steps have stored.
   Result<Values> run(const Step& step, const std::string& name, const Variables& outer) {
     Result<Variables> variables = with_exports(step, outer);
+    if (const std::scoped_lock lock(secrets_mutex_); variables && !step.exports.empty())
+      add_secrets(variables->given(), secrets_);
     Result<Values> done = variables ? with_retries(step, name, *variables) : failed(name, variables.error());
     if (done || done.error().kind == ErrorKind::interrupted || step.on_error.empty()) return done;
     const Variables knowing = variables.value_or(outer).with({{"error.message", done.error().message}});
@@ -107,7 +121,10 @@ class WorkflowRun {
   }
 
  private:
-  std::string clean(const std::string& text) const { return without_secrets(text, secrets_); }
+  std::string clean(const std::string& text) const {
+    const std::scoped_lock lock(secrets_mutex_);
+    return without_secrets(text, secrets_);
+  }
   void say(const std::string& name, const std::string& text) const {
     runner_.observer().say(clean(name + ": " + text));
   }
@@ -179,7 +196,7 @@ class WorkflowRun {
     Values stored;
     for (size_t i = 0; i < count; ++i) {
       if (at_once == 1) results[i] = run_one(i, variables.with(stored));
-      for (auto& [name, value] : TG_TRY(std::move(results[i]))) stored[name] = std::move(value);
+      Variables::overlay(stored, TG_TRY(std::move(results[i])));
     }
     return stored;
   }
@@ -206,6 +223,8 @@ class WorkflowRun {
     own.status = status_after(own.error);
     own.duration = steady_now() - start;
     own.stored = done.value_or(Values());
+    if (std::ranges::any_of(own.stored, [&](const auto& entry) { return clean(entry.second) != entry.second; }))
+      own.stored = {{withheld, ""}};
 
     const std::scoped_lock lock(mutex_);
     if (record_.steps.size() >= size_t{10} * most_workflow_steps)
@@ -218,6 +237,7 @@ class WorkflowRun {
   }
 
   const Runner& runner_;
+  mutable std::mutex secrets_mutex_;
   Names secrets_;
   Names waiting_;
   std::mutex mutex_;  // For all that follows.
@@ -233,7 +253,10 @@ Result<void> run_workflow(const Runner& runner, const Workflow& workflow, const 
                           SessionRecord& record, const Scheduler::Save& save) {
   for (const std::string& warning : workflow.warnings) runner.observer().tables().warn(workflow.name, warning);
   waiting.push_back(workflow.name);
-  return WorkflowRun(runner, secrets_of(workflow, variables), std::move(waiting), record, save)
+  // DuckDB reads and writes relative paths from here.
+  if (::chdir(runner.project().folder().c_str()) != 0)
+    return fail("cannot enter " + printable(runner.project().folder()), "check its rights");
+  return WorkflowRun(runner, secrets_of(variables), std::move(waiting), record, save)
       .run(workflow.root, workflow.root.name, variables.with({{"timezone", variables.session()->zone()}}))
       .transform([](const Values&) {});
 }

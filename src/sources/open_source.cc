@@ -12,19 +12,27 @@ struct SourceKind {
   Names url_starts;
   std::string tap;  // The Singer tap that it stands in for, if any.
   Result<std::unique_ptr<Source>> (*open)(const SourceSpec&);
+  Result<std::unique_ptr<Inspector>> (*inspect)(const SourceSpec&);
 };
 
 const SourceKind* kind_of(const SourceSpec& spec) {
   static const std::vector<SourceKind> kinds{
-      {{"postgres://", "postgresql://"}, "tap-postgres", open_postgres},
-      {{"mysql://", "mariadb://"}, "tap-mysql", open_mysql},
-      {{"sqlite:"}, "", open_sqlite},
+      {{"postgres://", "postgresql://"}, "tap-postgres", open_postgres, inspect_postgres},
+      {{"mysql://", "mariadb://"}, "tap-mysql", open_mysql, inspect_mysql},
+      {{"sqlite:"}, "", open_sqlite, inspect_sqlite},
   };
   const auto starts_url = [&](const std::string& start) { return spec.url.starts_with(start); };
   const auto found = std::ranges::find_if(kinds, [&](const SourceKind& kind) {
     return spec.tap.empty() ? std::ranges::any_of(kind.url_starts, starts_url) : spec.tap == kind.tap;
   });
   return found == kinds.end() ? nullptr : &*found;
+}
+
+Result<const SourceKind*> known_kind(const SourceSpec& spec) {
+  if (const SourceKind* kind = kind_of(spec)) return kind;
+  return fail(ErrorKind::config, spec.origin + ": this version cannot read that kind of source.url",
+              "write a url as postgres://user@host/database, mysql://user@host/database or sqlite:shop.db, an API's "
+              "https://, or a folder or bucket of files; or name a Singer tap in `tap`");
 }
 
 }  // namespace
@@ -38,11 +46,10 @@ Reader reader_of(const SourceSpec& spec, bool native) {
   return is_folder && kind_of(spec) == nullptr ? Reader::files : Reader::database;
 }
 
-Result<std::unique_ptr<Source>> open_source(const SourceSpec& spec) {
-  if (const SourceKind* kind = kind_of(spec)) return kind->open(spec);
-  return fail(ErrorKind::config, spec.origin + ": this version cannot read that kind of source.url",
-              "write a url as postgres://user@host/database, mysql://user@host/database or sqlite:shop.db, an API's "
-              "https://, or a folder or bucket of files; or name a Singer tap in `tap`");
+Result<std::unique_ptr<Source>> open_source(const SourceSpec& spec) { return TG_TRY(known_kind(spec))->open(spec); }
+
+Result<std::unique_ptr<Inspector>> open_inspector(const SourceSpec& spec) {
+  return TG_TRY(known_kind(spec))->inspect(spec);
 }
 
 }  // namespace tidegate

@@ -62,6 +62,13 @@ Result<Window> Window::choose(const WindowSettings& settings, const Coverage& co
   Span span{back, session.time};
   if (reloads && !covered.spans.empty())
     span = {std::min(span.from, covered.spans[0].from), std::max(span.to, covered.spans.back().to)};
+  // What was once read from its beginning cannot be asked for session by session.
+  if (span.from == earliest_time && !has_no_start) {
+    if (!settings.start)
+      return fail(ErrorKind::config, "it was loaded from its beginning, so it needs a `start` now",
+                  "add the date of its first row");
+    span.from = back;
+  }
   if (settings.start && (reloads || covered.spans.empty())) {
     span.from = std::min(span.from, *settings.start);
   } else if (reloads && has_no_start) {
@@ -70,14 +77,14 @@ Result<Window> Window::choose(const WindowSettings& settings, const Coverage& co
   return Window{span, session.zone()};
 }
 
-Span Window::values(CursorKind kind, const SourceClock* clock) const {
-  const auto wall = [&](Micros instant) {
-    if (kind == CursorKind::date || clock == nullptr) return wall_clock(zone, instant);
-    const Micros offset = clock->wall - clock->instant;
-    const bool is_known = is_time_zone(clock->zone) && wall_clock(clock->zone, clock->instant) == clock->wall;
-    return is_known ? wall_clock(clock->zone, instant) : instant + offset;
-  };
-  Span range = kind == CursorKind::timestamptz ? span : Span{wall(span.from), wall(span.to)};
+Span Window::whole_days() const {
+  const Span days = values(CursorKind::date);
+  return {span.from == earliest_time ? span.from : instant_of(zone, days.from * one_day),
+          instant_of(zone, days.to * one_day)};
+}
+
+Span Window::values(CursorKind kind) const {
+  Span range = kind == CursorKind::timestamptz ? span : Span{wall_clock(zone, span.from), wall_clock(zone, span.to)};
   if (kind == CursorKind::date) range = {day_of(range.from), day_of(range.to - 1) + 1};
   if (span.from == earliest_time) range.from = INT64_MIN;
   return range;
@@ -96,20 +103,26 @@ Result<CursorKind> window_kind(const TableSpec& spec, const arrow::DataType& typ
                       : type.id() == arrow::Type::STRING ? "; if it holds times, give it a `type` under `columns`"
                                                          : "";
   return spec.wrong("replication_key",
-                    fmt::format("cannot be loaded by window: its key {} is a {}, and not a date or a time",
+                    fmt::format("cannot be loaded by window: its key {} is a {}, and not a date or a timestamp",
                                 quote(spec.cursor), type_name(type)),
                     fmt::format("use `replication_method: incremental`{}", other));
 }
 
 Result<std::string> plan_window(const PlanRequest& request, const Selection& selection, const WindowKey& key,
-                                const SourceClock& clock,
+
                                 const std::function<Result<bool>(const std::string&)>& has_rows, Plan& plan) {
   const TableSpec& spec = request.table;
-  if (TG_TRY(window_kind(spec, *selection.cursor().output.type)) != key.kind) {
+  Result<CursorKind> kind = window_kind(spec, *selection.cursor().output.type);
+  if (key.kind == CursorKind::id && !kind) kind.error().hint = "use `replication_method: incremental`";
+  if (TG_TRY(kind) != key.kind) {
     return spec.wrong("columns." + spec.cursor, "cannot be loaded by window with its key in another type",
                       "remove that `type`, or use `replication_method: incremental`");
   }
-  const Span range = plan.range.emplace(request.window->values(key.kind, spec.timezone.empty() ? &clock : nullptr));
+  Span& range = plan.range.emplace(request.window->values(key.kind));
+  if (key.kind == CursorKind::timestamp && spec.timezone.empty()) {
+    if (range.from != INT64_MIN) range.from = TG_TRY(key.wall(request.window->span.from));
+    range.to = TG_TRY(key.wall(request.window->span.to));
+  }
   plan.summary = request.window->describe(spec.cursor);
   if (!key.is_missing.empty() && TG_TRY(has_rows("SELECT 1" + selection.from_where(key.is_missing) + " LIMIT 1"))) {
     plan.warnings.push_back(fmt::format(

@@ -41,9 +41,9 @@ struct Window {
   static Result<Window> choose(const WindowSettings& settings, const Coverage& covered, bool reloads,
                                bool has_no_start);
 
-  // The values of a key that lie within it, and all dates that it touches. A zoneless time is read on `clock`, or else
-  // in its own zone.
-  Span values(CursorKind kind, const SourceClock* clock = nullptr) const;
+  // The values of a key that lie within it, and all dates that it touches.
+  Span values(CursorKind kind) const;
+  Span whole_days() const;
 
   // "created_at from 2026-04-26T00:00:00+02:00 until 2026-04-27T00:00:00+02:00"
   std::string describe(const std::string& key) const;
@@ -57,14 +57,15 @@ struct WindowKey {
   CursorKind kind;
   std::string sql;
   std::function<std::string(int64_t)> literal;
-  std::string is_missing;  // The condition for a row that has no value. Empty if there can be none.
+  std::string is_missing;                      // The condition for a row that has no value. Empty if there can be none.
+  std::function<Result<Micros>(Micros)> wall;  // What the server's clocks show at an instant.
 };
 
 class Selection;
 
 // Gives the condition for the rows of `request.window`, and tells `plan` of them. `has_rows` runs a query.
 Result<std::string> plan_window(const PlanRequest& request, const Selection& selection, const WindowKey& key,
-                                const SourceClock& clock,
+
                                 const std::function<Result<bool>(const std::string&)>& has_rows, Plan& plan);
 
 }  // namespace tidegate

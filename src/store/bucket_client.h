@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
 #include "base/retry.h"
@@ -20,6 +21,7 @@ class BucketClient {
   auto call(const std::string& what, const Request& request) {
     using Outcome = std::invoke_result_t<Request, Bucket&>;
     const auto once = [&](const std::shared_ptr<Bucket>& bucket) -> Outcome {
+      ++requests_;
       Outcome result = catching([&] { return request(*bucket); });
       if (is_denied(result)) result.error().hint = bucket->credentials_hint();
       return result;
@@ -31,6 +33,8 @@ class BucketClient {
                     return once(TG_TRY(connected(bucket)));
                   }));
   }
+
+  int64_t requests() const { return requests_; }
 
  private:
   template <typename T>
@@ -49,6 +53,7 @@ class BucketClient {
   Connect connect_;
   BucketAddress address_;
   decltype(Access::renew) renew_;
+  std::atomic<int64_t> requests_ = 0;
   std::mutex mutex_;
   std::shared_ptr<Bucket> bucket_;
 };

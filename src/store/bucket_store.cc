@@ -18,6 +18,8 @@ class BucketStore final : public Store {
   BucketStore(std::shared_ptr<BucketClient> client, std::string bucket_uri, std::string root)
       : client_(std::move(client)), bucket_uri_(std::move(bucket_uri)), root_(std::move(root)) {}
 
+  int64_t requests() const { return client_->requests(); }
+
   std::string uri(std::string_view path) const override { return join_path(bucket_uri_, key(path)); }
   std::optional<std::string> local_path(std::string_view /*path*/) const override { return std::nullopt; }
 
@@ -148,6 +150,11 @@ bool is_plain_name(std::string_view name) {
 }
 
 }  // namespace
+
+std::optional<int64_t> requests_made(const Store& store) {
+  const auto* bucket = dynamic_cast<const BucketStore*>(&store);
+  return bucket != nullptr ? std::optional(bucket->requests()) : std::nullopt;
+}
 
 Result<std::shared_ptr<Store>> open_bucket_store(std::string_view uri, Access access) {
   const std::string scheme = lower(uri.substr(0, uri.find("://")));

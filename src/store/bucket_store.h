@@ -7,4 +7,7 @@ namespace tidegate {
 // A store in a cloud's bucket. Requests that fail in passing are made again.
 Result<std::shared_ptr<Store>> open_bucket_store(std::string_view uri, Access access);
 
+// How many requests it has made so far, each attempt counted. Nothing for a folder.
+std::optional<int64_t> requests_made(const Store& store);
+
 }  // namespace tidegate

@@ -61,7 +61,7 @@ class ApiRun {
       return {};
     }
     context_.observer.started(context_.title(spec_), record_.reading, std::nullopt);
-    rows_.emplace(source_, stored_columns_, Names(), [this](Changes changes) { return take(std::move(changes)); });
+    begin_rows(stored_columns_);
     sure_.cursor = cursor_;
     Result<void> done = read_slices(slices);
     note_reading({rows_->count() - discarded_, bytes_, rows_->losses()}, record_);
@@ -75,6 +75,16 @@ class ApiRun {
     if (!std::ranges::contains(record_.warnings, text)) record_.warnings.push_back(text);
   }
 
+  void begin_rows(const Evidence& known) {
+    rows_.emplace(source_, known, Names(), [this](Changes changes) { return take(std::move(changes)); });
+  }
+
+  bool is_by_date(const Evidence& columns) const {
+    const Evidence* key = window_ ? columns.find(source_.cursor) : nullptr;
+    const Type type = key != nullptr ? destination_of(source_, source_.cursor, *key).type : nullptr;
+    return type && type->id() == arrow::Type::DATE32;
+  }
+
   Result<void> recall(bool goes_on) {
     whole_ = !goes_on || source_.method == Method::full;
     afresh_ = !goes_on;
@@ -84,8 +94,11 @@ class ApiRun {
     continues_ = !whole_ || (layout.keeps_versions() && spec_.mode == WriteMode::append &&
                              layout.plain == context_.pipeline().plain && !table_.folder().was_moved());
     dropped_ = stored->dropped;
-    // With no record to show them, the columns would be lost.
-    if (continues_ || goes_on) stored_columns_ = TG_TRY(Evidence::from_json(stored->position.at("columns")));
+
+    old_columns_ = TG_TRY(Evidence::from_json(stored->position.at("columns")));
+    if (continues_) stored_columns_ = old_columns_;
+    if (!whole_ && !stored->shape.identity.empty() && stored->shape.identity != digest(endpoint_.shown))
+      return fail(ErrorKind::changed, "it was loaded from another `path`");
     return {};
   }
 
@@ -94,7 +107,9 @@ class ApiRun {
     if (source_.method == Method::window) {
       window_ = TG_TRY(WindowLoad::begin(context_, spec_, table_, from.has_value(), false));
       record_.reading = window_->window.describe(source_.cursor);
-      return slices_of(endpoint_, window_->window.span, &source_.window->session);
+      // Each day that it touches is replaced whole, and so has to be asked for whole.
+      return slices_of(endpoint_, is_by_date(old_columns_) ? window_->window.whole_days() : window_->window.span,
+                       &source_.window->session);
     }
     if (source_.method == Method::incremental && from) {
       if (table_.state_is_presumed())
@@ -114,20 +129,28 @@ class ApiRun {
     std::vector<Endpoint::Asking> slices(1);
     if (instant) slices = TG_TRY(slices_of(endpoint_, {*instant, std::max(started_at_, *instant + 1)}, nullptr));
     for (Endpoint::Asking& slice : slices) {
-      if (start) slice.bookmark = &slice == slices.data() ? start->text() : format_instant(slice.span->from);
+      if (start)
+        slice.bookmark = (&slice == slices.data() ? *start : start->at(slice.span->from, endpoint_.zone)).text();
     }
     return slices;
   }
 
   Result<void> read_slices(const std::vector<Endpoint::Asking>& slices) {
     const bool at_once = whole_ && (table_.exists() || source_.method == Method::full);
+    notes_records_ = slices.size() > 1 && source_.primary_key.value_or(Names()).empty();
     std::optional<Span> loaded;
     for (const Endpoint::Asking& slice : slices) {
       slice_ = {slice.span.value_or(Span{earliest_time, started_at_}), endpoint_.zone};
       TG_TRY(read_pages(client_, endpoint_, slice, listener()));
       if (slice.span) loaded = Span{loaded.value_or(*slice.span).from, slice.span->to};
-      if (at_once && &slice != &slices.back()) continue;
-      if (TG_TRY(commit(loaded.value_or(Span())))) loaded.reset();
+      has_rows_ = has_rows_ || spooled_ > 0;
+      std::ranges::sort(earlier_records_ = std::exchange(records_, {}));
+      // Only the whole window can be called empty.
+      const bool waits = at_once || (window_ && !has_rows_) ||
+                         (is_by_date(rows_->columns()) && slice_.whole_days().to != slice_.span.to);
+      if ((waits && &slice != &slices.back()) || !TG_TRY(commit(loaded.value_or(Span())))) continue;
+      loaded.reset();
+      earlier_records_.clear();
     }
     if (sieve_.outside() > 0)
       record_.reading += fmt::format(", leaving out {} beyond it", counted(sieve_.outside(), "record"));
@@ -135,8 +158,17 @@ class ApiRun {
     return {};
   }
 
+  // Slices may overlap. Within one commit, nothing else keeps a record with no key from being there twice.
+  bool is_repeated(const JsonValue& record) {
+    if (!notes_records_ || (window_ && !is_by_date(rows_->columns()) && rows_->count() > 0)) return false;
+    return std::ranges::binary_search(earlier_records_,
+                                      records_.emplace_back(std::hash<std::string>()(record.json()))) &&
+           (!window_ || is_by_date(rows_->columns()));
+  }
+
   PageListener listener() {
     return {.on_record = [this](const JsonValue& record, bool was_mended, size_t bytes) -> Result<void> {
+              if (is_repeated(record)) return {};
               TG_TRY(rows_->append(record, nullptr, was_mended));
               bytes_ += static_cast<int64_t>(bytes);
               return (unflushed_ += bytes) < batch_bytes ? Result<void>() : rows_->flush();
@@ -182,11 +214,18 @@ class ApiRun {
 
   // False if there is still no column to make a table of.
   Result<bool> commit(Span loaded) {
-    TG_TRY(rows_->start());
-    if (std::ranges::all_of(rows_->columns().fields(), [](const auto& field) { return field.evidence.is_empty(); }) &&
-        spooled_ == 0)
+    if (whole_ && spooled_ == 0 && table_.exists() && window_ && !source_.window->allows_empty) {
+      warn(kept_despite_reload);
       return false;
-    const Plan plan{.columns = rows_->schema(), .key = rows_->key()};
+    }
+    if (rows_->count() == 0 && whole_) begin_rows(old_columns_);  // With no record to show them, they would be lost.
+    TG_TRY(rows_->start());
+    if (spooled_ == 0 &&
+        std::ranges::all_of(rows_->columns().fields(), [](const auto& field) { return field.evidence.is_empty(); })) {
+      if (table_.exists()) warn("the API has given no record, so the table stays as it was");
+      return false;
+    }
+    const Plan plan{.columns = rows_->schema(), .key = rows_->key(), .shape = {.identity = digest(endpoint_.shown)}};
     const auto times = plan.columns->GetFieldByName(source_.cursor);
     if (!times && !source_.cursor.empty()) return lacks_cursor("no record has ", *plan.columns);
 
@@ -198,6 +237,7 @@ class ApiRun {
     options.chunk_bytes = merged_at_a_time;
     if (window_ && !whole_)
       replace_range(spec_, Window{loaded, slice_.zone}.values(TG_TRY(window_kind(source_, *times->type()))), options);
+    options.allows_empty = options.allows_empty || has_rows_;
     if (continues_) {
       const Result<void> grown = grow(table_, spec_, stored_columns_, dropped_, options, record_.warnings);
       // A reload keeps a history if it can.
@@ -246,12 +286,17 @@ class ApiRun {
   bool afresh_ = false;
   bool whole_ = false;      // The next commit takes the place of all rows.
   bool continues_ = false;  // And it keeps the stored columns, as does any other.
-  Evidence stored_columns_;
+  Evidence old_columns_;
+  Evidence stored_columns_;  // Those, if it goes on from them.
   Names dropped_;
   std::optional<ApiCursor> cursor_;
   std::optional<WindowLoad> window_;
   Window slice_;
   WindowSieve sieve_;
+  bool has_rows_ = false;
+  bool notes_records_ = false;
+  std::vector<size_t> records_;  // The hashes of this slice's, and of the last one's unless that has been committed.
+  std::vector<size_t> earlier_records_;
 
   std::optional<StreamRows> rows_;
   SpoolRoom room_;

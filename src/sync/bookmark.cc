@@ -21,6 +21,8 @@ Choice named(std::string_view name, std::initializer_list<Choice> choices) {
 
 using Words = std::map<std::string, std::string>;
 
+}  // namespace
+
 std::string shell_word(const std::string& text) {
   const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.'; };
   if (std::ranges::all_of(text, is_plain)) return text;
@@ -29,9 +31,8 @@ std::string shell_word(const std::string& text) {
   return printable(word + "'");
 }
 
-}  // namespace
-
 std::string reload_hint(const Pipeline& pipeline, const PipelineTable& table) {
+  if (pipeline.file.empty()) return "load it again by adding --full --table " + shell_word(table.source.name.text());
   if (pipeline.reader == Reader::model)
     return fmt::format("rebuild it with `tidegate run {} --full`", shell_word(pipeline.name));
   return fmt::format("load it again with `tidegate run {} --full --table {}`", shell_word(pipeline.name),
@@ -67,7 +68,8 @@ Result<std::optional<Bookmark>> Bookmark::of(const Table& table) {
                     .dropped = json.at("dropped_columns").get<Names>(),
                     .position = json.at("position"),
                     .reset = json.at("reset").get<bool>(),
-                    .copy_cause = json.value("copy_cause", "")};
+                    .copy_cause = json.value("copy_cause", ""),
+                    .full_load = FullLoad::in(json)};
   };
   return within("its bookmark cannot be read", catching(read),
                 "restore its newest metadata file from a backup, or delete that file to go back one version");
@@ -92,6 +94,7 @@ Json Bookmark::to_json() const {
             {"reset", reset}};
   if (reader != Reader::database) json["reader"] = name_of(reader);
   if (!copy_cause.empty()) json["copy_cause"] = copy_cause;
+  if (full_load) json["full_load"] = full_load->to_json();
   return json;
 }
 
@@ -120,7 +123,7 @@ Result<Names> Bookmark::notes() const {
   if (method != Method::window || reset) return all;
   const std::vector<Span> gaps = TG_TRY(Coverage::from_json(position)).gaps();
   if (gaps.empty()) return all;
-  all.push_back(fmt::format("no session has loaded its rows from {} until {}{}; `tidegate backfill` does",
+  all.push_back(fmt::format("no session has loaded its rows from {} until {}{}; `tidegate backfill --rerun` does",
                             format_instant(gaps[0].from), format_instant(gaps[0].to),
                             gaps.size() > 1 ? ", nor those of " + counted(std::ssize(gaps) - 1, "later gap") : ""));
   return all;

@@ -5,6 +5,7 @@
 
 #include "lake/table.h"
 #include "project/pipeline.h"
+#include "run/record.h"
 #include "sources/cursor_position.h"
 
 namespace tidegate {
@@ -21,6 +22,7 @@ struct Bookmark {
   Json position;
   bool reset = false;      // The next run loads the table afresh.
   std::string copy_cause;  // Unless empty, why it must be copied before it follows its log any further.
+  std::optional<FullLoad> full_load;
 
   static Bookmark of(const TableSpec& spec, const Plan& plan);
 
@@ -49,6 +51,9 @@ struct Bookmark {
   // Fails with ErrorKind::changed unless `plan` is of the same table, with the same key.
   Result<void> check_source(const PipelineTable& table, const Layout& stored, const Plan& plan) const;
 };
+
+// In quotes, if a shell would need them.
+std::string shell_word(const std::string& text);
 
 // "load it again with `tidegate run shop --full --table orders`"
 std::string reload_hint(const Pipeline& pipeline, const PipelineTable& table);

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "run/transfer.h"
 #include "sources/files/file_set.h"
@@ -16,17 +17,20 @@ namespace {
 
 constexpr size_t most_paths = 100'000;
 
-// A path that depends on the session is filled in for each one that the window touches.
+// A path that depends on the session is filled in for each session and each day that the window touches, and for those
+// after it whose files may have brought it late rows.
 Result<std::vector<Object>> files_for(const Folder& folder, const TableSpec& spec, Span span) {
   const WindowSettings& settings = *spec.window;
   if (!settings.path_in) return folder.files_of(spec, "");
   Session session = settings.session;
-  Names paths{TG_TRY(settings.path_in(session))};
-  for (session.time = session.timetable.at_or_before(span.from); session.last() < span.to;
-       session.time = session.next()) {
-    if (std::string path = TG_TRY(settings.path_in(session)); path != paths.back()) paths.push_back(std::move(path));
-    if (paths.size() > most_paths)
-      return fail("its window has more than 100,000 paths", "load it in parts with `tidegate backfill`");
+  std::set<std::string> paths{TG_TRY(settings.path_in(session))};
+  const Micros end = session.timetable.after(span.to + settings.lookback);
+  for (const Timetable& times : {settings.session.timetable, Timetable(session.zone())}) {
+    for (session.time = times.at_or_before(span.from); session.time <= end; session.time = times.after(session.time)) {
+      paths.insert(TG_TRY(settings.path_in(session)));
+      if (paths.size() > most_paths)
+        return fail("its window has more than 100,000 paths", "load it in parts with `tidegate backfill`");
+    }
   }
   std::vector<Object> files;
   TableSpec one = spec;
@@ -128,7 +132,11 @@ Result<void> load_file_window(const RunContext& context, const Folder& folder, c
   const std::optional<Bookmark> from = TG_TRY(starting_point(context, spec, table, reloads));
   const WindowLoad load =
       TG_TRY(WindowLoad::begin(context, spec, table, from.has_value(), !spec.source.window->path_in));
-  std::vector<Object> files = TG_TRY(files_for(folder, spec.source, load.window.span));
+  // If its key may be a date, each day that it touches is replaced whole.
+  const auto key = from ? table.layout().columns->GetFieldByName(spec.source.cursor) : nullptr;
+  const bool is_by_time = key && key->type()->id() == arrow::Type::TIMESTAMP;
+  std::vector<Object> files =
+      TG_TRY(files_for(folder, spec.source, is_by_time ? load.window.span : load.window.whole_days()));
   std::ranges::sort(files, {}, &Object::path);
   files.erase(std::ranges::unique(files, {}, &Object::path).begin(), files.end());
   record.reading =
@@ -137,7 +145,10 @@ Result<void> load_file_window(const RunContext& context, const Folder& folder, c
   context.observer.started(context.title(spec), record.reading, std::nullopt);
   if (files.empty()) record.warnings.push_back("no file matches " + pattern_of(spec.source));
 
-  const Evidence known = from ? TG_TRY(Evidence::from_json(from->position.at("columns"))) : Evidence();
+  // With no file to show them, a reload would lose its columns.
+  const std::optional<Bookmark> stored = from || !files.empty() ? from : TG_TRY(Bookmark::of(table));
+  const bool knows = stored && stored->reader == Reader::files && stored->position.contains("columns");
+  const Evidence known = knows ? TG_TRY(Evidence::from_json(stored->position.at("columns"))) : Evidence();
   FileSet set(folder.store(), spec.source, {known, from.has_value(), context.executor.threads()});
   TG_TRY(set.survey(files, {}));
   // Its rows would be taken to be gone.
@@ -145,7 +156,11 @@ Result<void> load_file_window(const RunContext& context, const Folder& folder, c
       bad != set.files().end())
     return fail(bad->error->message + " (a window is loaded whole or not at all)", bad->error->hint);
   std::ranges::move(set.warnings(), std::back_inserter(record.warnings));
-  if (from || set.rows() > 0) TG_TRY(commit_window(context, spec, table, set, load, from, record));
+  if (from || set.rows() > 0 || (knows && spec.source.window->allows_empty)) {
+    TG_TRY(commit_window(context, spec, table, set, load, from, record));
+  } else if (table.exists()) {
+    record.warnings.emplace_back(kept_despite_reload);
+  }
   if (!context.options.dry_run) return table.state() ? conclude(context, spec, table, report) : Result<void>();
   record.rows_read = set.rows();
   if (from) record.bookmark = TG_TRY(from->describe());

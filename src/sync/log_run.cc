@@ -91,6 +91,7 @@ Result<void> LogRun::prepare(Follower& follower, Plan plan) const {
   options.threads = context_.executor.threads();
   follower.next = Bookmark::of(follower.spec.source, plan);
   follower.next.dropped = change.evolution.dropped;
+  follower.next.full_load = follower.from.full_load;
   if (change.rereads) follower.next.copy_cause = altered;
   follower.warnings = plan.warnings;
   add_new(follower.warnings, change.notes);

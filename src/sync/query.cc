@@ -114,9 +114,12 @@ Result<QueryResult> query_project(const Project& project, const std::string& sql
     error.kind = ErrorKind::config;
     error.message.resize(
         std::min(error.message.find('\n'), error.message.size()));  // Its guess is among its own tables.
-    error.hint = !warnings.empty()    ? warnings[0]
-                 : !ambiguous.empty() ? listing("name the pipeline too:", ambiguous)
-                                      : listing("the tables are", titles);
+    error.hint =
+        !warnings.empty()    ? warnings[0]
+        : !ambiguous.empty() ? listing("name the pipeline too:", ambiguous)
+        : titles.empty()
+            ? "this project has no table yet: run a pipeline; after `sync`, `tidegate init URL --lake LAKE` makes one"
+            : listing("the tables are", titles);
   }
   return std::unexpected(std::move(error));
 }

@@ -6,6 +6,7 @@
 
 #include "base/interrupt.h"
 #include "base/parallel.h"
+#include "store/bucket_store.h"
 #include "sync/api_run.h"
 #include "sync/file_run.h"
 #include "sync/log_run.h"
@@ -230,6 +231,7 @@ Result<RunRecord> PipelineRunner::run() {
     for (const std::string& text : pipeline_.warnings) observer_.warn(pipeline_.name, text);
   }
   const Micros start = steady_now();
+  const std::optional<int64_t> requests_before = requests_made(kept_->target.store());
   RunRecord record{
       .pipeline = pipeline_.name, .started_at = now(), .dry_run = options_.dry_run, .session = options_.session};
   std::vector<PipelineTable> tables;
@@ -246,6 +248,8 @@ Result<RunRecord> PipelineRunner::run() {
   }
   if (!state_file) return record;  // There is nowhere to record it.
   record.duration = steady_now() - start;
+  if (requests_before && !pipeline_.lake.catalog)
+    record.store_requests = *requests_made(kept_->target.store()) - *requests_before;
   if (!is_worth_recording(record)) return record;
   if (const Result<void> logged = within("the run could not be recorded", kept_->target.log().add(record)); !logged) {
     if (!record.error) record.error = Error{.hint = logged.error().hint};

@@ -7,8 +7,22 @@
 
 namespace tidegate {
 
+struct Bookmark;
 struct RunContext;
 struct TableReport;
+
+class Table;
+
+// Has its own way of telling that an incremental table of a database has nothing new. Threads may share it.
+class Lookout {
+ public:
+  virtual ~Lookout() = default;
+
+  // Before the table is planned, which it is not if this is true. There is no bookmark if it is loaded afresh.
+  virtual Result<bool> is_calm(const PipelineTable& spec, const Table& table,
+                               const std::optional<Bookmark>& bookmark) = 0;
+  virtual Result<void> loaded(const PipelineTable& spec, const Table& table) = 0;
+};
 
 struct RunOptions {
   bool full = false;
@@ -17,6 +31,7 @@ struct RunOptions {
   Names tables;                    // None means all.
   int threads = 1;
   std::optional<Micros> session;  // For the record.
+  Lookout* lookout = nullptr;
 };
 
 // Runs a pipeline, once or again and again. From one run to the next it keeps its connections and its stream, and

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/interrupt.h"
+#include "sync/verify.h"
 
 namespace tidegate {
 namespace {
@@ -153,9 +154,18 @@ Result<TableRun::Prepared> TableRun::prepare_from(const Table& table, const Book
 Result<void> TableRun::load(Table& table, std::optional<Resumption>& resumption) {
   TableRecord& record = report_.record;
   const std::optional<Bookmark> from = TG_TRY(starting_point(context_, spec_, table, reload_cause_.has_value()));
+  Lookout* const lookout =
+      spec_.source.method == Method::incremental && !table.state_is_presumed() ? context_.options.lookout : nullptr;
+  if (lookout != nullptr && TG_TRY(lookout->is_calm(spec_, table, from))) {
+    record.reading = "nothing, as a sum of its newest rows is the same";
+    return conclude(context_, spec_, table, report_);
+  }
   if (spec_.source.window) window_ = TG_TRY(WindowLoad::begin(context_, spec_, table, from.has_value(), true));
   auto [plan, options, rereads, rewritten] =
       TG_TRY(from ? prepare_from(table, *from) : prepare_afresh(table, resumption));
+  if (spec_.detects_deletes && plan.key.empty())
+    return spec_.source.wrong("detect_deletes", "has no key to detect deletes by",
+                              "set `primary_key`, or use `replication_method: full`");
   record.reading = plan.summary;
   record.whole = options.scope == Scope::whole;
   record.warnings = earlier_warnings_;
@@ -178,6 +188,7 @@ Result<void> TableRun::load(Table& table, std::optional<Resumption>& resumption)
   if (window_) plan.position = window_->position_with(spec_, window_->window.span);
   Bookmark next = Bookmark::of(spec_.source, plan);
   if (options.evolution) next.dropped = options.evolution->dropped;
+  if (from) next.full_load = from->full_load;
   Transfer transfer{.source = context_.source,
                     .plan = plan,
                     .table = table,
@@ -192,8 +203,16 @@ Result<void> TableRun::load(Table& table, std::optional<Resumption>& resumption)
     transfer.approve = [&](const ReadStats& read, const RowCounts& counts) {
       return judge_reread(options.layout, rewritten, table.state()->rows, read, counts, record.warnings);
     };
+  } else if (record.whole && resumption && resumption->entries.empty()) {
+    transfer.approve = [&](const ReadStats& read, const RowCounts&) -> Result<void> {
+      next.full_load = {read.rows, read.bytes, steady_now() - started_at_};
+      transfer.bookmark = next.to_json();
+      return {};
+    };
   }
   TG_TRY(transfer.run(context_.executor, record));
+  if (lookout != nullptr) TG_TRY(lookout->loaded(spec_, table));
+  if (spec_.detects_deletes && !record.whole) TG_TRY(remove_deleted(context_, spec_, table, record));
 
   return conclude(context_, spec_, table, report_);
 }
@@ -226,11 +245,10 @@ TableRun::TableRun(const DatabaseContext& context, const PipelineTable& spec, co
 }
 
 TableReport TableRun::run() && {
-  const Micros start = steady_now();
   TableRecord& record = report_.record;
   const Result<void> result = retry_conflicts([&] { return catching([&] { return attempt(); }); });
   if (!result) record.error = result.error();
-  record.duration = steady_now() - start;
+  record.duration = steady_now() - started_at_;
   context_.observer.finished(title(), record);
   return std::move(report_);
 }

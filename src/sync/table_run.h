@@ -34,6 +34,7 @@ class TableRun {
   const PipelineTable& spec_;
   std::optional<std::string> reload_cause_;  // Set once `on_schema_change: reload` has come into force.
   std::optional<std::string> copy_cause_;
+  Micros started_at_ = steady_now();
   std::optional<WindowLoad> window_;
   Names earlier_warnings_;
   TableReport report_;

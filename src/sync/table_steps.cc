@@ -66,13 +66,15 @@ Result<void> conclude(const RunContext& context, const PipelineTable& spec, Tabl
   report.record.bookmark = TG_TRY(reached.describe());
   report.state = TG_TRY(state_entry(reached));
   report.position = reached.position;
+  if (!report.record.whole) report.record.full_load = reached.full_load;
   std::ranges::move(TG_TRY(reached.notes()), std::back_inserter(report.record.warnings));
   keep_up_table(context, spec, table, report);
   return {};
 }
 
 void offer_reload(const Pipeline& pipeline, const PipelineTable& spec, Error& error) {
-  error.hint = reload_hint(pipeline, spec) + ", or have that done by `on_schema_change: reload`" +
+  error.hint = reload_hint(pipeline, spec) +
+               (pipeline.file.empty() ? "" : ", or have that done by `on_schema_change: reload`") +
                (error.hint.empty() ? "" : "; or, " + error.hint);
 }
 

@@ -21,6 +21,9 @@ struct WindowLoad {
   Json position_with(const PipelineTable& spec, Span span) const;
 };
 
+inline constexpr const char* kept_despite_reload =
+    "the source has no row in this window, so nothing was replaced; `allow_empty: true` empties the table";
+
 // Makes a load of changes take the place of the stored rows whose replication_key is within `range`.
 void replace_range(const PipelineTable& spec, Span range, Load::Options& options);
 

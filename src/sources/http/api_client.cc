@@ -85,6 +85,8 @@ Result<std::string> ApiClient::access_token() {
   const Micros asked_at = steady_now();
   const HttpResponse response = TG_TRY(within("auth.token_url", http_.send(request)));
   if (response.status / 100 != 2) {
+    const std::optional<Micros> asked = parse_retry_after(header_of(response, "retry-after"));
+    if (is_passing_status(response.status) && asked <= longest_asked_wait) TG_TRY(pause_for(asked.value_or(0)));
     Error error = refusal("auth.token_url", response.status, without_own_secrets(response.body, {})).error();
     if (error.kind != ErrorKind::unavailable)
       error.hint = "check `client_id` and `client_secret`; some servers need `credentials_in: body`";

@@ -51,6 +51,11 @@ std::optional<Micros> ApiCursor::instant(const std::string& zone) const {
   return kind == CursorKind::timestamptz ? value : instant_of(zone, kind == CursorKind::date ? value * one_day : value);
 }
 
+ApiCursor ApiCursor::at(Micros instant, const std::string& zone) const {
+  const Micros wall = wall_clock(zone, instant);
+  return {kind, kind == CursorKind::date ? day_of(wall) : kind == CursorKind::timestamp ? wall : instant};
+}
+
 Result<void> ApiCursor::raise(std::optional<ApiCursor>& greatest, const TableSpec& spec, const Batch& rows,
                               Micros present) {
   const std::shared_ptr<arrow::Array> keys = rows->GetColumnByName(spec.cursor);
@@ -61,10 +66,7 @@ Result<void> ApiCursor::raise(std::optional<ApiCursor>& greatest, const TableSpe
   ApiCursor found{*kind, *(keys->type()->byte_width() == 4 ? greatest_of<int32_t>(*keys->data())
                                                            : greatest_of<int64_t>(*keys->data()))};
   const std::string& zone = spec.endpoint->zone;
-  if (found.instant(zone) > present) {
-    const Micros wall = wall_clock(zone, present);
-    found.value = *kind == CursorKind::date ? day_of(wall) : *kind == CursorKind::timestamp ? wall : present;
-  }
+  if (found.instant(zone) > present) found = found.at(present, zone);
   if (greatest && (greatest->kind == CursorKind::id) != (found.kind == CursorKind::id)) {
     return spec.wrong(
         "replication_key",

@@ -63,7 +63,7 @@ class PageReader {
          .secrets = secrets}));
     std::string next = TG_TRY(next_page(*records, reached, next_link(links)));
     TG_TRY(listener_.on_page());
-    if (next == url) {
+    if (next == url || next == reached) {
       listener_.on_warning("a page named itself as the next, and was taken to be the last");
       return "";
     }
@@ -111,7 +111,10 @@ class PageReader {
 
   // A short page need not be the last, since servers have limits of their own.
   Result<std::string> next_by_number(const ResponseRecords& records) {
-    if (records.count() == 0 && (paging_.more.empty() || paging_.kind == Kind::offset)) return "";
+    if (records.count() == 0 && paging_.more.empty()) return "";
+    if (records.count() == 0 && paging_.kind == Kind::offset)
+      return fail("the response says that there is more, but has no record to move the offset by",
+                  "nothing is lost: run again, or page by cursor");
     if (records.count() > 0 && std::exchange(last_content_, records.content()) == records.content()) {
       return fail(fmt::format("it is the same as the page before, so the API seems to ignore {}", quote(paging_.param)),
                   "check `pagination.param`, or name the flag that ends the pages in `pagination.more`");

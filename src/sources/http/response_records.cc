@@ -119,6 +119,18 @@ Result<void> ResponseRecords::take_document() {
   }
   document_ = *parsed;
   const JsonValue* records = value_at(*document_, endpoint_.records.value_or(Endpoint::Path()));
+  // Some servers write null for an empty list, and some for one that they have failed to get.
+  const bool has_no_list = records != nullptr && records->is_null();
+  for (const char* key : {"error", "errors"}) {
+    if (const JsonValue* said = has_no_list ? document_->find(key) : nullptr;
+        said != nullptr && (said->size > 1 || said->kind == Kind::string))
+      return fail("the response reports an error, and has no list at " +
+                      quote(join(endpoint_.records.value_or(Endpoint::Path()), ".")),
+                  "nothing is lost: check the table's `path` and `params`");
+  }
+  if (has_no_list && endpoint_.records->size() > 1 &&
+      value_at(*document_, {endpoint_.records->begin(), endpoint_.records->end() - 1})->is_null())
+    records = nullptr;
   if (records != nullptr && records->kind == Kind::object && endpoint_.records) return take_record(*records, size);
   if (records == nullptr || (records->kind != Kind::list && !records->is_null())) {
     return fail(endpoint_.records ? "the response has no list at " + quote(join(*endpoint_.records, "."))
@@ -144,8 +156,7 @@ Result<void> ResponseRecords::add_member(const JsonValue& member) {
                   "check its unit in `unix_times`");
     }
     shaped_[place].kind = Kind::string;
-    // A key that comes twice is refused later, and its first value must last until then.
-    shaped_[place].text = times_.try_emplace(name, format_instant(*time)).first->second;
+    shaped_[place].text = texts_.emplace_back(format_instant(*time));
   }
   return {};
 }
@@ -156,13 +167,20 @@ Result<void> ResponseRecords::take_record(const JsonValue& record, size_t bytes)
   if (record.kind != Kind::object) return fail("it is not an object", "set `records` to the path of a list of objects");
   if (endpoint_.flattened.empty() && endpoint_.unix_times.empty()) return on_record_(record, tape_.was_mended(), bytes);
   shaped_.assign(1, record);
-  times_.clear();
+  texts_.clear();
   for (const JsonValue& member : record) {
     if ((member.kind != Kind::object && !member.is_null()) || !std::ranges::contains(endpoint_.flattened, member.key)) {
       TG_TRY(add_member(member));
       continue;
     }
-    for (const JsonValue& inner : member) TG_TRY(add_member(inner));
+    for (const JsonValue& inner : member) {
+      const size_t place = shaped_.size();
+      TG_TRY(add_member(inner));
+      for (const JsonValue& outer : record) {
+        if (&outer != &member && is_same_name(outer.key, inner.key))
+          shaped_[place].key = texts_.emplace_back(fmt::format("{}_{}", member.key, inner.key));
+      }
+    }
   }
   shaped_[0].size = static_cast<uint32_t>(shaped_.size());
   return on_record_(shaped_[0], tape_.was_mended(), bytes);

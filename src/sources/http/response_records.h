@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 
 #include "base/http.h"
@@ -48,7 +49,7 @@ class ResponseRecords {
   int64_t count_ = 0;
   std::string content_;
   std::vector<JsonValue> shaped_;
-  std::map<std::string_view, std::string> times_;  // The text of the current record's Unix times.
+  std::deque<std::string> texts_;  // What that has, and the response has not.
 };
 
 }  // namespace tidegate

@@ -11,22 +11,6 @@ namespace {
 
 constexpr Micros cache_rest = 105'000;
 
-std::optional<CursorKind> cursor_kind(const ColumnType& type) {
-  switch (type.kind) {
-    case Kind::integer: return CursorKind::id;
-    case Kind::decimal: return type.scale == 0 ? std::optional(CursorKind::id) : std::nullopt;
-    case Kind::date: return CursorKind::date;
-    case Kind::datetime: return CursorKind::timestamp;
-    case Kind::timestamp: return CursorKind::timestamptz;
-    default: return std::nullopt;
-  }
-}
-
-std::string literal(CursorKind kind, int64_t value) {
-  if (kind == CursorKind::id) return std::to_string(value);
-  return quoted_text(kind == CursorKind::date ? format_date(value) : format_timestamp(value, ' '));
-}
-
 // Nothing if the cache was stale. It is fresh only if it shows this very statement, in a transaction of our own.
 Result<std::optional<OpenTransactions>> read_cache(Connection& connection) {
   const std::string token = random_uuid();
@@ -63,19 +47,7 @@ class Probe final : public CursorProbe {
 
   bool is_blind() const { return is_blind_; }
 
-  Result<SourceClock> clock() override {
-    const Row row =
-        TG_TRY(connection_.one_row("SELECT NOW(6), CONVERT_TZ(NOW(6), '+00:00', @@global.time_zone), "
-                                   "IF(@@global.time_zone = 'SYSTEM', @@system_time_zone, @@global.time_zone)"));
-    const std::string zone = row[2].value_or("");
-    // An offset never goes back. An abbreviation such as "EST" may also be the name of a zone that never does.
-    const bool is_fixed = zone == "UTC" || (zone.size() == 6 && zone[3] == ':');
-    return SourceClock{.instant = TG_TRY(parse_cursor(CursorKind::timestamp, row[0].value_or(""))),
-                       .wall = TG_TRY(parse_cursor(CursorKind::timestamp, row[1].value_or(""))),
-                       .zone = is_fixed             ? "UTC"
-                               : zone.contains('/') ? zone
-                                                    : "the server's"};
-  }
+  Result<SourceClock> clock() override { return read_clock(connection_); }
 
   // Passes over the dates with a zero in them, and those that no calendar has.
   Result<std::optional<int64_t>> greatest(std::optional<int64_t> at_most) override {
@@ -83,7 +55,7 @@ class Probe final : public CursorProbe {
     return first_value(
         fmt::format("SELECT {0} FROM {1} WHERE {0} <= {2} AND DAYOFMONTH({0}) BETWEEN 1 AND DAYOFMONTH(LAST_DAY({0})) "
                     "ORDER BY {0} DESC LIMIT 1",
-                    column_, table_, literal(kind_, *at_most)));
+                    column_, table_, cursor_literal(kind_, *at_most)));
   }
 
   Names witnessed_columns() const override { return witnessed_; }
@@ -126,6 +98,41 @@ class Probe final : public CursorProbe {
 };
 
 }  // namespace
+
+std::optional<CursorKind> cursor_kind(const ColumnType& type) {
+  switch (type.kind) {
+    case Kind::integer: return CursorKind::id;
+    case Kind::decimal: return type.scale == 0 ? std::optional(CursorKind::id) : std::nullopt;
+    case Kind::date: return CursorKind::date;
+    case Kind::datetime: return CursorKind::timestamp;
+    case Kind::timestamp: return CursorKind::timestamptz;
+    default: return std::nullopt;
+  }
+}
+
+std::string cursor_literal(CursorKind kind, int64_t value) {
+  if (kind == CursorKind::id) return std::to_string(value);
+  return quoted_text(kind == CursorKind::date ? format_date(value) : format_timestamp(value, ' '));
+}
+
+Result<SourceClock> read_clock(Connection& connection) {
+  const Row row =
+      TG_TRY(connection.one_row("SELECT NOW(6), CONVERT_TZ(NOW(6), '+00:00', @@global.time_zone), "
+                                "IF(@@global.time_zone = 'SYSTEM', @@system_time_zone, @@global.time_zone)"));
+  const std::string zone = row[2].value_or("");
+  // An offset never goes back. An abbreviation such as "EST" may also be the name of a zone that never does.
+  const bool is_fixed = zone == "UTC" || (zone.size() == 6 && zone[3] == ':');
+  return SourceClock{.instant = TG_TRY(parse_cursor(CursorKind::timestamp, row[0].value_or(""))),
+                     .wall = TG_TRY(parse_cursor(CursorKind::timestamp, row[1].value_or(""))),
+                     .zone = is_fixed             ? "UTC"
+                             : zone.contains('/') ? zone
+                                                  : "the server's"};
+}
+
+std::string has_no_value(const std::string& column, CursorKind kind) {
+  return fmt::format(fmt::runtime(kind == CursorKind::id ? "{0} IS NULL" : "{0} IS NULL OR {0} = '0000-00-00'"),
+                     column);
+}
 
 Result<std::optional<OpenTransactions>> TransactionLister::list(Connection& connection) {
   const Micros called_at = steady_now();
@@ -173,26 +180,28 @@ std::string changed_rows(const CursorStep& step, const MysqlTable& table, const 
   if (!step.from) return "";
   const SourceColumn& cursor = table.relation.columns[selection.cursor().index];
   const std::string column = selection.quoted(cursor.name);
-  std::string range = fmt::format("{} >= {}", column, literal(step.next.kind, *step.from));
+  std::string range = fmt::format("{} >= {}", column, cursor_literal(step.next.kind, *step.from));
   if (!cursor.not_null) range += fmt::format(" OR {} IS NULL", column);
   // The zero date is NULL in the lake, and is looked at again as NULL is.
   if (step.next.kind != CursorKind::id) range += fmt::format(" OR {} = '0000-00-00'", column);
   return range;
 }
 
-Result<std::string> window_rows(Connection& connection, TransactionLister& lister, const PlanRequest& request,
-                                const MysqlTable& table, const Selection& selection, Plan& plan) {
+Result<std::string> window_rows(Connection& connection, const PlanRequest& request, const MysqlTable& table,
+                                const Selection& selection, Plan& plan) {
   const SelectedColumn& column = selection.cursor();
   const CursorKind kind = cursor_kind(table.types[column.index]).value_or(CursorKind::id);
   const std::string sql = selection.quoted(column.output.name);
-  // The zero date is NULL in the lake.
-  const WindowKey key{kind, sql, [&](int64_t value) { return literal(kind, value); },
-                      fmt::format("{0} IS NULL OR {0} = '0000-00-00'", sql)};
+  const WindowKey key{kind, sql, [&](int64_t value) { return cursor_literal(kind, value); }, has_no_value(sql, kind),
+                      [&](Micros instant) -> Result<Micros> {
+                        const Row row = TG_TRY(connection.one_row(fmt::format(
+                            "SELECT CONVERT_TZ({}, '+00:00', @@global.time_zone)", cursor_literal(kind, instant))));
+                        return parse_cursor(CursorKind::timestamp, row[0].value_or(""));
+                      }};
   const auto has_rows = [&](const std::string& query) -> Result<bool> {
     return !TG_TRY(connection.query(query)).empty();
   };
-  return plan_window(request, selection, key, TG_TRY(Probe(connection, lister, kind, selection).clock()), has_rows,
-                     plan);
+  return plan_window(request, selection, key, has_rows, plan);
 }
 
 }  // namespace tidegate::mysql

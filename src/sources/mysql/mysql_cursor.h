@@ -7,6 +7,13 @@
 
 namespace tidegate::mysql {
 
+std::optional<CursorKind> cursor_kind(const ColumnType& type);
+std::string cursor_literal(CursorKind kind, int64_t value);
+Result<SourceClock> read_clock(Connection& connection);
+
+// The condition for NULL, and for the zero date, which is NULL in the lake.
+std::string has_no_value(const std::string& column, CursorKind kind);
+
 // Lists the server's open transactions. INNODB_TRX is a cache that is refreshed only once nobody has read it for a
 // tenth of a second, so tables that are planned at once must take turns. Threads may share it.
 class TransactionLister {
@@ -28,7 +35,7 @@ Result<CursorStep> step_mysql_cursor(Connection& connection, TransactionLister& 
 std::string changed_rows(const CursorStep& step, const MysqlTable& table, const Selection& selection);
 
 // As plan_window.
-Result<std::string> window_rows(Connection& connection, TransactionLister& lister, const PlanRequest& request,
-                                const MysqlTable& table, const Selection& selection, Plan& plan);
+Result<std::string> window_rows(Connection& connection, const PlanRequest& request, const MysqlTable& table,
+                                const Selection& selection, Plan& plan);
 
 }  // namespace tidegate::mysql

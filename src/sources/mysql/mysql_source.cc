@@ -178,7 +178,7 @@ class MysqlSource final : public Source {
       condition = selection.or_any_value(changed_rows(step, table, selection), request.backfill);
       reads_all = !step.from || !request.backfill.empty();
     } else if (request.window != nullptr) {
-      condition = TG_TRY(window_rows(control, transactions_, request, table, selection, plan));
+      condition = TG_TRY(window_rows(control, request, table, selection, plan));
       reads_all = plan.range->from == INT64_MIN;
     } else if (spec.method == Method::log_based) {
       log = TG_TRY(log_settings(control));

@@ -21,12 +21,6 @@ constexpr const char* running_sql = R"(
 constexpr const char* prepared_sql =
     "SELECT 'prepared transaction ' || transaction FROM pg_prepared_xacts WHERE database = current_database()";
 
-std::string literal(CursorKind kind, int64_t value) {
-  if (kind == CursorKind::id) return fmt::format("'{}'::int8", value);
-  const char* type = kind == CursorKind::date ? "date" : kind == CursorKind::timestamp ? "timestamp" : "timestamptz";
-  return fmt::format("'{}'::{}", format_cursor(kind, value), type);
-}
-
 class Probe final : public CursorProbe {
  public:
   Probe(Connection& connection, CursorKind kind, const Selection& selection)
@@ -36,17 +30,11 @@ class Probe final : public CursorProbe {
         table_(selection.relation().sql_name),
         witnessed_(selection.cursor_is_unique() ? selection.quoted_columns() : Names()) {}
 
-  Result<SourceClock> clock() override {
-    const Row row =
-        TG_TRY(connection_.one_row("SELECT t, t::timestamp, current_setting('TimeZone') FROM clock_timestamp() AS t"));
-    return SourceClock{.instant = TG_TRY(parse_cursor(CursorKind::timestamptz, *row[0])),
-                       .wall = TG_TRY(parse_cursor(CursorKind::timestamp, *row[1])),
-                       .zone = *row[2]};
-  }
+  Result<SourceClock> clock() override { return read_clock(connection_); }
 
   Result<std::optional<int64_t>> greatest(std::optional<int64_t> at_most) override {
     const std::string limit =
-        at_most ? fmt::format(" WHERE {0} <= {1} AND {0} > '-infinity'", column_, literal(kind_, *at_most)) : "";
+        at_most ? fmt::format(" WHERE {0} <= {1} AND {0} > '-infinity'", column_, cursor_literal(kind_, *at_most)) : "";
     return extreme("max", limit);
   }
 
@@ -57,7 +45,7 @@ class Probe final : public CursorProbe {
     Names hashes;
     for (const std::string& column : witnessed_) hashes.push_back(fmt::format("hashtextextended({}::text, 0)", column));
     const std::string sql =
-        fmt::format("SELECT {} FROM {} WHERE {} = {}", join(hashes, ", "), table_, column_, literal(kind_, id));
+        fmt::format("SELECT {} FROM {} WHERE {} = {}", join(hashes, ", "), table_, column_, cursor_literal(kind_, id));
     Names values;
     for (const Row& row : TG_TRY(connection_.query(sql))) {
       for (const auto& value : row) values.push_back(value.value_or(""));
@@ -94,6 +82,20 @@ class Probe final : public CursorProbe {
 
 }  // namespace
 
+std::string cursor_literal(CursorKind kind, int64_t value) {
+  if (kind == CursorKind::id) return fmt::format("'{}'::int8", value);
+  const char* type = kind == CursorKind::date ? "date" : kind == CursorKind::timestamp ? "timestamp" : "timestamptz";
+  return fmt::format("'{}'::{}", format_cursor(kind, value), type);
+}
+
+Result<SourceClock> read_clock(Connection& connection) {
+  const Row row =
+      TG_TRY(connection.one_row("SELECT t, t::timestamp, current_setting('TimeZone') FROM clock_timestamp() AS t"));
+  return SourceClock{.instant = TG_TRY(parse_cursor(CursorKind::timestamptz, *row[0])),
+                     .wall = TG_TRY(parse_cursor(CursorKind::timestamp, *row[1])),
+                     .zone = *row[2]};
+}
+
 Result<CursorStep> step_postgres_cursor(Connection& connection, const PlanRequest& request, const PostgresTable& table,
                                         const Selection& selection) {
   const size_t index = selection.cursor().index;
@@ -108,19 +110,24 @@ Result<std::string> window_rows(Connection& connection, const PlanRequest& reque
   const SelectedColumn& column = selection.cursor();
   const CursorKind kind = cursor_kind(table.types[column.index]).value_or(CursorKind::id);
   const std::string sql = selection.quoted(column.output.name);
-  const WindowKey key{kind, sql, [&](int64_t value) { return literal(kind, value); },
-                      table.relation.columns[column.index].not_null ? "" : sql + " IS NULL"};
+  const WindowKey key{kind, sql, [&](int64_t value) { return cursor_literal(kind, value); },
+                      table.relation.columns[column.index].not_null ? "" : sql + " IS NULL",
+                      [&](Micros instant) -> Result<Micros> {
+                        const Row row = TG_TRY(connection.one_row(
+                            fmt::format("SELECT {}::timestamp", cursor_literal(CursorKind::timestamptz, instant))));
+                        return parse_cursor(CursorKind::timestamp, *row[0]);
+                      }};
   const auto has_rows = [&](const std::string& query) -> Result<bool> {
     return !TG_TRY(connection.query(query)).empty();
   };
-  return plan_window(request, selection, key, TG_TRY(Probe(connection, kind, selection).clock()), has_rows, plan);
+  return plan_window(request, selection, key, has_rows, plan);
 }
 
 std::string changed_rows(CursorStep& step, const PostgresTable& table, const Selection& selection,
                          const ExportedSnapshot& snapshot) {
   const SourceColumn& cursor = table.relation.columns[selection.cursor().index];
   const auto compared = [&](const char* relation, int64_t value) {
-    return fmt::format("{} {} {}", selection.quoted(cursor.name), relation, literal(step.next.kind, value));
+    return fmt::format("{} {} {}", selection.quoted(cursor.name), relation, cursor_literal(step.next.kind, value));
   };
   std::string range = step.from ? compared(">=", *step.from) : "";
   if (step.from && !cursor.not_null) range += fmt::format(" OR {} IS NULL", selection.quoted(cursor.name));

@@ -5,6 +5,9 @@
 
 namespace tidegate::postgres {
 
+std::string cursor_literal(CursorKind kind, int64_t value);
+Result<SourceClock> read_clock(Connection& connection);
+
 // Applies the cursor rule to `selection`'s table. `connection` must be READ COMMITTED.
 Result<CursorStep> step_postgres_cursor(Connection& connection, const PlanRequest& request, const PostgresTable& table,
                                         const Selection& selection);

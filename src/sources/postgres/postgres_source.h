@@ -1,10 +1,11 @@
 #pragma once
 
-#include "sources/source.h"
+#include "sources/inspector.h"
 
 namespace tidegate {
 
 // Reads Postgres by binary COPY, large tables in parallel ranges of one snapshot. It needs only SELECT.
 Result<std::unique_ptr<Source>> open_postgres(const SourceSpec& spec);
+Result<std::unique_ptr<Inspector>> inspect_postgres(const SourceSpec& spec);
 
 }  // namespace tidegate

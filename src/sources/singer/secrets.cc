@@ -23,6 +23,10 @@ void add(std::string_view secret, Names& secrets) {
   const std::string quoted = Json(secret).dump(-1, ' ', true, Json::error_handler_t::replace);
   secrets.insert(secrets.end(), {std::string(secret), quoted.substr(1, quoted.size() - 2), printable(secret),
                                  arrow::util::UriEscape(secret), arrow::util::UriUnescape(secret)});
+  // Some writers of JSON escape a slash.
+  std::string slashed;
+  for (const char c : quoted.substr(1, quoted.size() - 2)) slashed += c == '/' ? "\\/" : std::string{c};
+  secrets.push_back(std::move(slashed));
   // As Python prints it within a dict, between either kind of quotes.
   for (const char mark : {'\'', '"'}) {
     std::string& escaped = secrets.emplace_back();

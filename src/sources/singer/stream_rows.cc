@@ -62,7 +62,7 @@ Result<void> StreamRows::declare(const JsonValue& message) {
 Result<void> StreamRows::fit_columns() {
   for (const std::string& name : key_) columns_.field(name);
   TG_TRY(check_width(columns_));
-  may_delete_ = !key_.empty() && columns_.find(deleted_column) != nullptr;
+  may_delete_ = !key_.empty() && !spec_.endpoint && columns_.find(deleted_column) != nullptr;
   std::vector<Destination> wanted;
   for (const auto& [name, evidence] : columns_.fields()) {
     Destination& column = wanted.emplace_back(destination_of(spec_, name, evidence));

@@ -121,11 +121,11 @@ Result<std::string> window_rows(Database& database, const PlanRequest& request, 
   const std::string sql = fmt::format("tidegate_time({})", selection.cursor().expression);
   const WindowKey key{kind, sql,
                       [&](int64_t value) { return std::to_string(kind == CursorKind::date ? value * one_day : value); },
-                      sql + " IS NULL"};
+                      sql + " IS NULL", [](Micros instant) -> Result<Micros> { return instant; }};
   const auto has_rows = [&](const std::string& query) -> Result<bool> {
     return !TG_TRY(database.query(query)).empty();
   };
-  return plan_window(request, selection, key, TG_TRY(Probe(database, selection, kind).clock()), has_rows, plan);
+  return plan_window(request, selection, key, has_rows, plan);
 }
 
 // Holds nothing: the one task has a transaction of its own.
@@ -241,6 +241,11 @@ class SqliteSource final : public Source {
 
 namespace tidegate {
 
+std::string sqlite_path(const SourceSpec& spec) {
+  return (std::filesystem::path(spec.folder) / spec.url.substr(spec.url.starts_with("sqlite://") ? 9 : 7))
+      .lexically_normal();
+}
+
 Result<std::unique_ptr<Source>> open_sqlite(const SourceSpec& spec) {
   if (!spec.config.empty()) {
     return fail(ErrorKind::config,
@@ -248,8 +253,7 @@ Result<std::unique_ptr<Source>> open_sqlite(const SourceSpec& spec) {
                             quote(spec.config.begin()->first)),
                 "a SQLite source needs only its url");
   }
-  const std::string path = spec.url.substr(spec.url.starts_with("sqlite://") ? 9 : 7);
-  auto source = std::make_unique<sqlite::SqliteSource>((std::filesystem::path(spec.folder) / path).lexically_normal());
+  auto source = std::make_unique<sqlite::SqliteSource>(sqlite_path(spec));
   TG_TRY(within(spec.origin, source->list_tables()));
   return source;
 }
