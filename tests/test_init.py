@@ -121,7 +121,7 @@ def test_relative_paths_hold_from_a_new_folder_elsewhere(project):
     lite.close()
     Synced(project, "sqlite:My $hop.db")
     done = project.tidegate("init", "sqlite:My $hop.db", "--lake", "lake", "--project", "new/one")
-    assert "tidegate run --project new/one" in done.stdout
+    assert "tidegate run --project 'new/one'" in done.stdout
     assert not run(project, "--project", "new/one")["t"]["changed"]
 
 

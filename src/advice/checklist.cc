@@ -12,6 +12,7 @@
 #include "schedule/workflow_run.h"
 #include "sources/files/folder.h"
 #include "sources/singer/secrets.h"
+#include "sql/sql_text.h"
 #include "sync/query.h"
 #include "sync/target.h"
 
@@ -93,12 +94,13 @@ class Checklist {
                                   "tidegate run " + home.name});
   }
 
-  // DuckDB binds it and runs nothing. SQL that needs a partition or a hook cannot be bound without running those.
+  // DuckDB binds it and runs nothing. SQL that needs a partition, a hook or an earlier statement cannot be bound
+  // without running those.
   void check_sql(const Model& model) {
     const Result<Template::Rendered> sql = model.sql.render_sql({});
     if (!sql && model.is_partitioned()) return;
     if (!note(model.name(), "model", sql.transform([](auto&&) {})) || !model.pre_exec.is_empty() ||
-        sql->text.contains("://"))
+        sql->text.contains("://") || split_statements(sql->text).size() > 1)
       return;
     const Result<QueryResult> bound = query_project(project_, "DESCRIBE " + sql->text, {});
     if (bound) return;

@@ -71,6 +71,10 @@ class TableChecks {
   }
 
   Result<void> check_bookmark() const {
+    const auto is_of_lake = [&](const Finding& one) {
+      return one.is_problem && one.check == "target" && one.subject == target_.pipeline().name;
+    };
+    if (std::ranges::any_of(findings_, is_of_lake)) return {};
     const Table stored = TG_TRY(target_.open_table(spec_.name));
     const std::optional<Bookmark> bookmark = TG_TRY(Bookmark::of(stored));
     return bookmark && !bookmark->reset ? bookmark->check_settings(target_.pipeline(), spec_, stored.layout())

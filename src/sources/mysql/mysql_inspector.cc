@@ -116,6 +116,12 @@ class MysqlInspector final : public Inspector {
     return mysql::has_no_value(column, kind);
   }
 
+  // A strict session refuses to spell a zero date.
+  std::string for_users(const std::string& sql) const override {
+    constexpr std::string_view zero = "= '0000-00-00'";
+    return sql.ends_with(zero) ? sql.substr(0, sql.size() - zero.size()) + "+ 0 = 0" : sql;
+  }
+
   // The session is in UTC.
   Result<int64_t> parse(CursorKind kind, const std::string& answer) const override {
     return parse_cursor(kind == CursorKind::timestamptz ? CursorKind::timestamp : kind, answer);
