@@ -29,7 +29,8 @@ struct Collector {
     for (curl_header* header = nullptr; (header = curl_easy_nextheader(curl, CURLH_HEADER, -1, header)) != nullptr;) {
       const std::string name = lower(header->name);
       std::string& value = response.headers[name];
-      value = (name == "link" && !value.empty() ? value + ", " : "") + header->value;
+      if (name != "link") value.clear();
+      value.append(value.empty() ? "" : ", ").append(header->value);
     }
   }
 

@@ -68,7 +68,7 @@ class ChainReader {
   Result<std::string> argument() {
     for (const char mark : {'\'', '"'}) {
       if (!take(mark)) continue;
-      const std::string inside(text_.substr(0, text_.find(mark)));
+      std::string inside(text_.substr(0, text_.find(mark)));
       if (inside.size() == text_.size() || inside.contains('\\')) return unreadable();
       text_.remove_prefix(inside.size() + 1);
       return inside;

@@ -168,11 +168,12 @@ class StepParser {
   static Result<void> check_literal(const Setting& param) {
     const std::string& key = param.key();
     if (param.is_empty() || param.written().value_or("${").contains("${")) return {};
-    if (key == "wait>" || key == "timeout" || key == "interval") TG_TRY(parse_length(param));
-    if (key == "full" || key == "store_last_results" || key == "ignore_failure") TG_TRY(param.flag());
+    if (key == "wait>" || key == "timeout" || key == "interval") std::ignore = TG_TRY(parse_length(param));
+    if (key == "full" || key == "store_last_results" || key == "ignore_failure") std::ignore = TG_TRY(param.flag());
     if (key == "rerun_on") TG_TRY(param.choice({"none", "failed", "all"}));
     if (key == "if>") TG_TRY(param.choice({"true", "false"}));
-    if (key == "session_time") TG_TRY(within(param.origin(), parse_session_time(TG_TRY(param.text()), "UTC")));
+    if (key == "session_time")
+      std::ignore = TG_TRY(within(param.origin(), parse_session_time(TG_TRY(param.text()), "UTC")));
     return {};
   }
 

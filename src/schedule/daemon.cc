@@ -197,8 +197,11 @@ class Daemon {
           "--",          name};
       Result<std::unique_ptr<Process>> process =
           Process::start(words, ".", {.joins_errors = true, .grace = 9 * one_second});
-      if (process) jobs_[name].process = *std::move(process);
-      if (!process) ended(name, process.error());
+      if (process) {
+        jobs_[name].process = *std::move(process);
+      } else {
+        ended(name, process.error());
+      }
     }
   }
 

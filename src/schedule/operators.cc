@@ -91,7 +91,7 @@ class Operators {
       script.variables.push_back(name + "=" + TG_TRY(call_.variables.session()->variable(name)).value_or(""));
     for (const auto& [name, value] : call_.variables.given()) {
       if (!name.contains('.') && !name.contains('=') && !value.contains('\0'))
-        script.variables.push_back(name + "=" + value);
+        script.variables.push_back(fmt::format("{}={}", name, value));
     }
     const std::unique_ptr<Process> shell = TG_TRY(Process::start(
         {"/bin/sh", "-c", script.text}, project_.folder(), {.variables = script.variables, .joins_errors = true}));

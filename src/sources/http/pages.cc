@@ -33,7 +33,7 @@ class PageReader {
     first_url_ = base.substr(0, base.find_last_not_of('/') + 1) + request.target;
     for (std::string url = paging_.counts() ? numbered() : first_url_; !url.empty();) {
       const std::string page = seen_.empty() ? "" : fmt::format(", page {}", thousands(std::ssize(seen_) + 1));
-      url = TG_TRY(within(printable(endpoint_.shown) + page, read_page(url, request.secrets)));
+      url = TG_TRY(within(printable(endpoint_.shown).append(page), read_page(url, request.secrets)));
     }
     return {};
   }
