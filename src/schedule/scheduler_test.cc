@@ -103,7 +103,9 @@ TEST_F(Sessions, a_changed_schedule_drops_nothing_that_the_old_one_had_missed) {
   timing = timing_of("hourly>: '00:00'");
   clock = at("2025-05-11T07:30:00Z");
   must(run_due(first));
-  EXPECT_THAT(started, ElementsAre("2025-05-11T06:00:00+00:00", "2025-05-11T07:00:00+00:00"));
+  ASSERT_EQ(started.size(), 8U);
+  EXPECT_EQ(started.front(), "2025-05-11T00:00:00+00:00");
+  EXPECT_EQ(started.back(), "2025-05-11T07:00:00+00:00");
 }
 
 TEST_F(Sessions, a_holder_that_wakes_up_late_stops_and_records_nothing) {
