@@ -102,6 +102,10 @@ endforeach()
 file(CONFIGURE OUTPUT generated/file_schemas.inc CONTENT "@file_schemas@" @ONLY)
 target_include_directories(tidegate_advice PRIVATE ${CMAKE_BINARY_DIR}/generated)
 
+# So is the web page, which `make` has built.
+set(page ${CMAKE_SOURCE_DIR}/ui/dist)
+set_source_files_properties(src/server/assets.cc PROPERTIES COMPILE_OPTIONS -Wa,-I${page} OBJECT_DEPENDS ${page}/index.html)
+
 add_executable(tidegate src/cli/main.cc)
 target_link_libraries(tidegate PRIVATE tidegate_cli)
 target_compile_definitions(tidegate PRIVATE TIDEGATE_VERSION="${PROJECT_VERSION}")

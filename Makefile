@@ -11,6 +11,7 @@ CACHE := $(abspath $(TIDEGATE_CACHE))
 digest = $(shell cat $(1) | sha256sum | cut -c1-10)
 BUILD_ENV := $(CACHE)/build-$(call digest,environment.yml)
 TEST_ENV := $(CACHE)/test-$(call digest,environment-test.yml $(sort $(wildcard tests/servers/*.*)))
+UI_ENV := $(CACHE)/ui-$(call digest,ui/environment.yml)
 tap = $(TEST_ENV)/taps/$(1)-$(call digest,tests/taps/$(1).txt)/.ready
 TAPS := $(call tap,meltanolabs-tap-postgres) $(call tap,tap-postgres)
 CONDA := $(or $(shell command -v micromamba || command -v mamba || command -v conda),$(MAMBA_EXE),$(CONDA_EXE))
@@ -18,6 +19,8 @@ CONDA := $(or $(shell command -v micromamba || command -v mamba || command -v co
 JOBS ?= $(shell nproc)
 PYTHON := $(TEST_ENV)/bin/python
 SOURCES = $(shell find src tests bench -name '*.cc' -o -name '*.h')
+NPM := PATH="$(UI_ENV)/bin:$$PATH" npm --prefix ui --loglevel=error
+PAGE := ui/dist/index.html
 
 export PATH := $(BUILD_ENV)/bin:$(PATH)
 export CCACHE_DIR := $(CACHE)/ccache
@@ -46,7 +49,7 @@ test: configure $(TEST_ENV)/.ready $(TAPS)
 
 # Arrow's own allocator would hide overflows of its buffers from ASan.
 sanitize: export ARROW_DEFAULT_MEMORY_POOL := system
-sanitize: $(BUILD_ENV)/.ready $(TEST_ENV)/.ready $(TAPS)
+sanitize: $(BUILD_ENV)/.ready $(PAGE) $(TEST_ENV)/.ready $(TAPS)
 	$(call configure,build/sanitize,-DTIDEGATE_SANITIZE=ON)
 	$(call run_tests,build/sanitize)
 
@@ -69,10 +72,12 @@ lint: configure $(TEST_ENV)/.ready
 	$(TEST_ENV)/bin/ruff check --no-cache .
 	$(TEST_ENV)/bin/ruff format --no-cache --check .
 	$(TEST_ENV)/bin/mypy --cache-dir $(CACHE)/mypy
+	$(NPM) run --silent lint
 	$(PYTHON) scripts/tidy.py --build build --cache $(CACHE)/tidy --jobs $(JOBS)
 
-format: $(BUILD_ENV)/.ready $(TEST_ENV)/.ready
+format: $(BUILD_ENV)/.ready $(TEST_ENV)/.ready ui/node_modules/.ready
 	@clang-format -i $(SOURCES)
+	$(NPM) run --silent format
 	$(TEST_ENV)/bin/ruff check --no-cache --select I --fix .
 	$(TEST_ENV)/bin/ruff format --no-cache .
 
@@ -81,7 +86,7 @@ bench: build $(TEST_ENV)/.ready $(call tap,dataspoc-pipe) $(call tap,dlt)
 	PYTHONPATH=tests $(PYTHON) bench/run.py --build build $(BENCH_ARGS)
 
 clean:
-	rm -rf build
+	rm -rf build ui/dist ui/node_modules
 
 # $(call configure,build folder,options). Starts afresh when the folder was made with another environment.
 define configure
@@ -91,8 +96,16 @@ define configure
 	    -DCMAKE_CXX_COMPILER_LAUNCHER=$(BUILD_ENV)/bin/ccache $(2)
 endef
 
-configure: $(BUILD_ENV)/.ready
+configure: $(BUILD_ENV)/.ready $(PAGE)
 	$(call configure,build)
+
+# The folders are listed too, so that a file that is removed counts as a change.
+$(PAGE): ui/node_modules/.ready src/server/openapi.yaml $(wildcard ui/*.*) $(shell find ui/src ui/public ! -name schema.d.ts)
+	@$(NPM) run --silent build
+
+ui/node_modules/.ready: ui/package-lock.json $(UI_ENV)/.ready
+	@$(NPM) ci
+	@touch $@
 
 # $(call create_environment,recipe). A folder without its .ready file is what an interrupted attempt left.
 define create_environment
@@ -104,6 +117,10 @@ endef
 
 $(BUILD_ENV)/.ready:
 	$(call create_environment,environment.yml)
+	@touch $@
+
+$(UI_ENV)/.ready:
+	$(call create_environment,ui/environment.yml)
 	@touch $@
 
 # The environment's Java has its own list of certificate authorities. Maven uses the system's, if there is one.
@@ -121,7 +138,8 @@ $(TEST_ENV)/.ready:
 	  mvn --quiet --batch-mode --file tests/servers/pom.xml -Dmaven.repo.local=$(CACHE)/maven \
 	  dependency:copy-dependencies -DoutputDirectory=$(SERVERS)/jars
 	@$(WITH_TEST_ENV) javac -proc:none -cp '$(SERVERS)/jars/*' -d $(SERVERS) tests/servers/RestCatalog.java
-	@umask 022 && tests/servers/mariadb.sh $(SERVERS)/mariadb
+	@umask 022 && tests/servers/debian.sh $(SERVERS)/mariadb mariadbd mariadb-server-core mariadb-client-core
+	@umask 022 && tests/servers/debian.sh $(SERVERS)/chromium chromium chromium-headless-shell fonts-inter fonts-dejavu-core
 	@touch $@
 
 # Each file in tests/taps gets a virtual environment of its own, because their dependencies conflict.

@@ -86,11 +86,16 @@ int threads_of(const Arguments& arguments) {
   return arguments.threads > 0 ? arguments.threads : std::clamp(usable_cores(), 2, most_default_threads);
 }
 
-Result<int> status(const Arguments& arguments) {
+Result<std::optional<Micros>> max_age_of(const Arguments& arguments) {
   const std::optional<Micros> max_age = parse_duration(arguments.max_age);
   if (!max_age && !arguments.max_age.empty()) {
     return usage("--max-age cannot be " + quote(arguments.max_age), "write a time such as 90m, 26h or 7d");
   }
+  return max_age;
+}
+
+Result<int> status(const Arguments& arguments) {
+  const std::optional<Micros> max_age = TG_TRY(max_age_of(arguments));
   const Project project = TG_TRY(Project::open(arguments.project));
   std::vector<PipelineStatus> all;
   const Project::Selection chosen = TG_TRY(project.select(arguments.name));

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "base/time.h"
 #include "cli/console.h"
 
 namespace tidegate {
@@ -45,6 +46,9 @@ struct Arguments {
   std::string from;
   std::string to;
   std::optional<int> port;
+  std::string host = "127.0.0.1";
+  bool no_web = false;
+  bool no_schedules = false;
   int jobs = 8;
   std::string url;
   std::string lake;
@@ -54,6 +58,7 @@ struct Arguments {
 };
 
 int threads_of(const Arguments& arguments);
+Result<std::optional<Micros>> max_age_of(const Arguments& arguments);
 void start_running();  // From now on a signal asks the work to stop.
 Result<Pipeline> one_pipeline(const Project& project, const std::string& name);  // Or a model's home.
 std::unexpected<Error> usage(std::string message, std::string hint);
@@ -66,6 +71,7 @@ Result<int> run_due(const Arguments& arguments);
 Result<int> backfill(const Arguments& arguments);
 Result<int> sessions(const Arguments& arguments);
 Result<int> serve(const Arguments& arguments);
+Result<int> worker(const Arguments& arguments);
 Result<int> refresh(const Arguments& arguments);
 Result<int> partitions(const Arguments& arguments);
 Result<int> status(const Arguments& arguments);

@@ -7,8 +7,6 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "base/decimal.h"
-
 namespace tidegate::cli {
 namespace {
 
@@ -83,23 +81,6 @@ std::string align(const std::vector<Names>& rows, std::string_view indent) {
       text += i + 1 < row.size() ? fmt::format("{:<{}}  ", printable(row[i]), widths[i]) : printable(row[i]);
     }
     text += '\n';
-  }
-  return text;
-}
-
-std::string csv_field(std::string_view text) {
-  return text.find_first_of(",;\"\r\n\t") == std::string_view::npos ? std::string(text) : enclose(text, '"');
-}
-
-bool looks_like_formula(std::string_view text) {
-  return !text.empty() && std::string_view("=+-@\t\r").contains(text[0]) && !ExactNumber::parse(text);
-}
-
-std::string csv_table(std::vector<Names> rows) {
-  std::string text;
-  for (Names& row : rows) {
-    for (std::string& cell : row) cell = csv_field(looks_like_formula(cell) ? cell.insert(0, 1, '\'') : cell);
-    text += join(row, ",") + "\n";
   }
   return text;
 }

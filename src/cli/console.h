@@ -33,13 +33,4 @@ size_t display_width(std::string_view text);
 // Rows of cells as lines, each column as wide as its widest cell. Control characters are escaped.
 std::string align(const std::vector<Names>& rows, std::string_view indent = "");
 
-// One field of CSV, in quotes if it needs them.
-std::string csv_field(std::string_view text);
-
-// Whether a spreadsheet would run `text` as a formula. A leading apostrophe stops that.
-bool looks_like_formula(std::string_view text);
-
-// Rows as CSV, with no cell that a spreadsheet would run.
-std::string csv_table(std::vector<Names> rows);
-
 }  // namespace tidegate::cli

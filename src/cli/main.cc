@@ -27,6 +27,7 @@ class CommandLine {
     add_trust();
     add_models();
     add_schedules();
+    add_serve();
     add_reports();
     add_state();
     add_query();
@@ -63,7 +64,9 @@ class CommandLine {
     const std::string word = extra[0].contains("://") ? "a URL" : quote(extra[0]);
     if (!app_.get_subcommands().empty() || extra[0].starts_with('-')) return word + " was not expected";
     Names commands;
-    for (const CLI::App* command : app_.get_subcommands(nullptr)) commands.push_back(command->get_name());
+    for (const CLI::App* command : app_.get_subcommands(nullptr)) {
+      if (!command->get_group().empty()) commands.push_back(command->get_name());
+    }
     return word + " is not a command; " + suggest(extra[0], commands, listing("there are", commands));
   }
 
@@ -177,14 +180,25 @@ class CommandLine {
         add(app_, "sessions", sessions, "List past sessions, newest first", "tidegate sessions daily --last 5");
     add_name(list)->required();
     add_last(list);
+  }
 
-    CLI::App& keep =
-        add(app_, "serve", serve, "Run sessions as they come due, until a signal comes", "tidegate serve --port 8080");
-    keep.add_option_function<int>(
-            "--port", [this](int port) { arguments_.port = port; },
-            "Answer /healthz on this port of 127.0.0.1; 0 for any")
-        ->check(CLI::Range(0, 65535))
-        ->option_text("N");
+  void add_serve() {
+    add(app_, "worker", worker, "Run SQL for `serve`, which starts it", "tidegate serve").group("");
+    CLI::App& keep = add(app_, "serve", serve, "Keep the schedules and serve the web page, until a signal comes",
+                         "tidegate serve --port 8080");
+    CLI::Option* port = keep.add_option_function<int>(
+                                "--port", [this](int number) { arguments_.port = number; },
+                                "The page's port; 0 for any (default: 9700, or any if that is taken)")
+                            ->check(CLI::Range(0, 65535))
+                            ->option_text("N");
+    CLI::Option* host = keep.add_option("--host", arguments_.host,
+                                        "Its address; any but loopback needs TIDEGATE_TOKEN (default: 127.0.0.1)")
+                            ->option_text("ADDRESS");
+    keep.add_option("--max-age", arguments_.max_age, "When what has no schedule is shown as stale (default: 26h)")
+        ->type_name("TIME");
+    CLI::Option* idle = keep.add_flag("--no-schedules", arguments_.no_schedules,
+                                      "Only serve the page, as when another machine keeps them");
+    keep.add_flag("--no-web", arguments_.no_web, "Only keep the schedules")->excludes(port, host, idle);
     keep.add_option("--jobs", arguments_.jobs, "Pipelines, models and workflows at once (default: 8)")
         ->check(CLI::Range(1, 128))
         ->option_text("N");

@@ -4,24 +4,14 @@
 #include <arrow/record_batch.h>
 #include <fmt/format.h>
 
-#include <functional>
 #include <set>
 
+#include "base/csv.h"
 #include "base/json.h"
 #include "base/value_text.h"
 
 namespace tidegate::cli {
 namespace {
-
-using Columns = arrow::ArrayVector;
-
-Result<void> each_row(SqlRows& rows, const std::function<Result<void>(const Columns&, int64_t)>& take) {
-  while (true) {
-    const Batch batch = TG_TRY(rows.next());
-    if (!batch) return {};
-    for (int64_t row = 0; row < batch->num_rows(); ++row) TG_TRY(take(batch->columns(), row));
-  }
-}
 
 Result<void> print_json(SqlRows& rows) {
   // An object cannot hold one key twice, and a join often gives two columns one name.
@@ -33,37 +23,22 @@ Result<void> print_json(SqlRows& rows) {
     keys.push_back(compact_json(key) + ": ");
   }
   bool first = true;
-  TG_TRY(each_row(rows, [&](const Columns& columns, int64_t row) {
+  TG_TRY(rows.each([&](const arrow::RecordBatch& batch, int64_t row) {
     Names members;
-    for (size_t i = 0; i < columns.size(); ++i) members.push_back(keys[i] + value_json(*columns[i], row));
+    for (size_t i = 0; i < keys.size(); ++i) members.push_back(keys[i] + value_json(*batch.columns()[i], row));
     return print(fmt::format("{}\n  {{{}}}", std::exchange(first, false) ? "[" : ",", join(members, ", ")));
   }));
   return print(first ? "[]\n" : "\n]\n");
 }
 
 Result<void> print_csv(SqlRows& rows, bool raw) {
-  int64_t guarded = 0;
-  const auto text_field = [&](const std::string& text) {
-    if (text.empty()) return std::string("\"\"");
-    if (raw || !looks_like_formula(text)) return csv_field(text);
-    ++guarded;
-    return csv_field("'" + text);
-  };
-  Names fields;
-  for (const std::string& name : rows.schema()->field_names()) fields.push_back(text_field(name));
-  TG_TRY(print(join(fields, ",") + "\n"));
-  TG_TRY(each_row(rows, [&](const Columns& columns, int64_t row) {
-    for (size_t i = 0; i < columns.size(); ++i) {
-      const arrow::Array& column = *columns[i];
-      const std::string text = column.IsNull(row) ? "" : value_text(column, row);
-      fields[i] = column.IsNull(row) || arrow::is_primitive(column.type_id()) ? text : text_field(text);
-    }
-    return print(join(fields, ",") + "\n");
-  }));
-  if (guarded > 0) {
+  CsvLines csv(!raw);
+  TG_TRY(print(csv.header(rows.schema()->field_names())));
+  TG_TRY(rows.each([&](const arrow::RecordBatch& batch, int64_t row) { return print(csv.line(batch, row)); }));
+  if (csv.guarded() > 0) {
     print_stderr(warning_text(
         fmt::format("{} got a leading ', so that no spreadsheet runs it as a formula. --raw prints text as it is",
-                    counted(guarded, "text value"))));
+                    counted(csv.guarded(), "text value"))));
   }
   return {};
 }
@@ -76,9 +51,9 @@ Result<void> print_table(SqlRows& rows) {
   for (const std::string& name : header) rule.emplace_back(display_width(printable(name)), '-');
   std::vector<Names> page{header, rule};
   int64_t count = 0;
-  TG_TRY(each_row(rows, [&](const Columns& columns, int64_t row) -> Result<void> {
+  TG_TRY(rows.each([&](const arrow::RecordBatch& batch, int64_t row) -> Result<void> {
     Names& cells = page.emplace_back();
-    for (const auto& column : columns) cells.push_back(value_text(*column, row));
+    for (const auto& column : batch.columns()) cells.push_back(value_text(*column, row));
     ++count;
     return page.size() < page_rows ? Result<void>() : print(align(std::exchange(page, {})));
   }));

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/csv.h"
 #include "base/zone.h"
 
 namespace tidegate::cli {
@@ -110,17 +111,10 @@ Json table_rows(const Json& pipelines, const Extend& extend) {
   return rows;
 }
 
-// Of the tables that went on from a bookmark, against the last time that each was read whole.
 std::string saving_line(const RunRecord& run) {
-  FullLoad now;
-  FullLoad whole;
-  for (const TableRecord& table : run.tables) {
-    if (!table.full_load || table.error) continue;
-    now = {now.rows + table.rows_read, now.bytes + table.bytes_read, now.duration + table.duration};
-    whole = {whole.rows + table.full_load->rows, whole.bytes + table.full_load->bytes,
-             whole.duration + table.full_load->duration};
-  }
-  if (whole.rows == 0) return "";
+  const std::optional<Saving> saving = run.saving();
+  if (!saving) return "";
+  const auto& [now, whole] = *saving;
   const std::string requests =
       run.store_requests ? "; " + counted(*run.store_requests, "request") + " to the store" : "";
   return fmt::format("Saving: read {} and {} in {}, against {} and {} in {} for the last full load{}\n",

@@ -46,7 +46,7 @@ Result<int> run_workflow(const Arguments& arguments, const Project& project, con
     return usage("a workflow takes only --session, --rerun and --dry-run", "its `run>` steps take `full` and `tables`");
   const std::optional<Micros> session = TG_TRY(session_of(arguments, *workflow.timing));
   start_running();
-  SessionConsole console(arguments.format);
+  SessionConsole console(arguments.format, arguments.dry_run);
   console.begin(workflow);
   const Runner runner(project, console, this_host(), threads_of(arguments));
   Asked asked = runner.usual();
@@ -71,7 +71,7 @@ Result<int> run_in_order(const Arguments& arguments, const Project& project, con
   TG_TRY(session_of(arguments, project.timing()));
 
   start_running();
-  SessionConsole console(arguments.format);
+  SessionConsole console(arguments.format, arguments.dry_run);
   const Runner runner(project, console, this_host(), options.threads);
   // False if it has no need of a session.
   const auto run_in_session = [&](const Runnable& runnable, const ModelOptions& of_model) {

@@ -7,6 +7,7 @@
 #include "cli/session_console.h"
 #include "schedule/daemon.h"
 #include "server/server.h"
+#include "server/worker.h"
 
 namespace tidegate::cli {
 namespace {
@@ -33,7 +34,7 @@ Result<int> run_due(const Arguments& arguments) {
   if (chosen.empty()) TG_TRY(project.select(""));
 
   start_running();
-  SessionConsole console(arguments.format);
+  SessionConsole console(arguments.format, arguments.dry_run);
   const Runner runner(project, console, this_host(), threads_of(arguments));
   for (const Result<Runnable>& runnable : chosen) {
     const Result<void> done = check_interrupt().and_then([&] { return runnable; }).and_then([&](const Runnable& one) {
@@ -54,7 +55,7 @@ Result<int> backfill(const Arguments& arguments) {
   const Span range = TG_TRY(range_of(arguments, zone));
 
   start_running();
-  SessionConsole console(arguments.format);
+  SessionConsole console(arguments.format, arguments.dry_run);
   console.begin(runnable);
   const Result<Runner::Backfill> done = Runner(project, console, this_host(), threads_of(arguments))
                                             .backfill(runnable, range, arguments.rerun, arguments.dry_run);
@@ -98,8 +99,21 @@ Result<int> serve(const Arguments& arguments) {
   const auto log = [](const std::string& line) {
     print_stderr(fmt::format("[{}] {}\n", format_instant(now() / one_second * one_second), printable(line)));
   };
-  std::optional<Server> server;
-  if (arguments.port) log("listening on http://" + server.emplace(TG_TRY(Server::start(*arguments.port))).address);
+  std::optional<web::Server> server;
+  if (!arguments.no_web) {
+    server = TG_TRY(web::Server::start({.project = arguments.project,
+                                        .host = arguments.host,
+                                        .port = arguments.port,
+                                        .max_age = TG_TRY(max_age_of(arguments)).value_or(26 * one_hour),
+                                        .jobs = static_cast<size_t>(arguments.jobs),
+                                        .threads = threads_of(arguments),
+                                        .on_line = log}));
+    log("listening on http://" + server->address);
+  }
+  if (arguments.no_schedules) {
+    while (interrupting_signal() == 0) std::ignore = pause_for(one_hour);
+    return exit_done;
+  }
   TG_TRY(keep_schedules({.project = arguments.project,
                          .jobs = static_cast<size_t>(arguments.jobs),
                          .threads = threads_of(arguments),
@@ -108,6 +122,11 @@ Result<int> serve(const Arguments& arguments) {
                            log("error: " + error.message);
                            if (!error.hint.empty()) log(" hint: " + error.hint);
                          }}));
+  return exit_done;
+}
+
+Result<int> worker(const Arguments& arguments) {
+  TG_TRY(print(web::do_work(arguments.project, threads_of(arguments))));
   return exit_done;
 }
 

@@ -9,6 +9,11 @@
 
 namespace tidegate::cli {
 
+void SessionConsole::begin(const Runnable& runnable) {
+  current_ = runnable;
+  if (!is_dry_) beacon_.begin(runnable.bucket, runnable.name);
+}
+
 void SessionConsole::fail(const Error& error) {
   if (error.kind != ErrorKind::interrupted) print_stderr(error_text(error));
   has_failed_ = true;

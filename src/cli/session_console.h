@@ -4,6 +4,7 @@
 
 #include "cli/progress.h"
 #include "cli/reports.h"
+#include "schedule/activity.h"
 #include "schedule/runner.h"
 
 namespace tidegate::cli {
@@ -11,17 +12,17 @@ namespace tidegate::cli {
 // Shows the runs and sessions of one command as they go, and keeps them for its report.
 class SessionConsole final : public SessionObserver {
  public:
-  explicit SessionConsole(Format format) : format_(format) {}
+  SessionConsole(Format format, bool is_dry) : format_(format), is_dry_(is_dry) {}
 
   // What follows is on behalf of that one, until the next call.
-  void begin(const Runnable& runnable) { current_ = runnable; }
+  void begin(const Runnable& runnable);
 
   // Of what could not even be tried.
   void fail(const Error& error);
 
   bool is_idle() const { return sessions_.empty(); }
 
-  Observer& tables() override { return progress_; }
+  Observer& tables() override { return beacon_; }
   void say(const std::string& line) override;
   void print(std::string_view text) override;
   void ran(const RunRecord& record) override;
@@ -32,7 +33,9 @@ class SessionConsole final : public SessionObserver {
 
  private:
   Format format_;
+  bool is_dry_;
   Progress progress_;
+  Beacon beacon_{progress_, this_host()};
   std::mutex mutex_;
   Runnable current_;
   std::vector<RunRecord> runs_;

@@ -109,7 +109,7 @@ Result<int> sync(const Arguments& arguments) {
   start_running();
   SyncRequest request = request_of(arguments);
   if (request.lake.empty()) return usage("LAKE is empty", "name a folder or a bucket");
-  SessionConsole console(arguments.format);
+  SessionConsole console(arguments.format, arguments.dry_run);
   request.on_choice = [&](const Choice& choice) { console.print(choice_text(choice)); };
   const Synced synced = TG_TRY(sync_database(request, console.tables()));
   console.ran(synced.run);
@@ -151,8 +151,10 @@ Result<int> verify(const Arguments& arguments) {
   std::vector<TableVerdict> verdicts;
   {
     Progress progress;
-    verdicts = TG_TRY(verify_pipeline(
-        pipeline, {arguments.tables, arguments.keys, arguments.repair, threads_of(arguments)}, progress));
+    Beacon beacon(progress, this_host());
+    if (Beacon::is_watched()) beacon.begin(pipeline.lake.bucket, pipeline.name);  // Else it has no need to write.
+    verdicts = TG_TRY(
+        verify_pipeline(pipeline, {arguments.tables, arguments.keys, arguments.repair, threads_of(arguments)}, beacon));
   }
   TG_TRY(print(verify_report(pipeline.name, verdicts, arguments.format)));
   if (std::ranges::any_of(verdicts, [](const TableVerdict& verdict) { return verdict.error.has_value(); })) {

@@ -152,6 +152,16 @@ Result<std::vector<Input>> open_inputs(const Project& project, const Model& mode
               "write pipeline.table, or another model's name; and run that first");
 }
 
+Result<Names> input_titles(const Project& project, const Model& model) {
+  Names titles;
+  for (const Names& name : read_by(model, false)) {
+    const std::optional<Found> found = TG_TRY(find_table(project, name));
+    if (found && found->title() != model.name() && !std::ranges::contains(titles, found->title()))
+      titles.push_back(found->title());
+  }
+  return titles;
+}
+
 bool reads_itself(const Model& model, const Template& script) {
   return std::ranges::any_of(tables_in({&script}), [&](const Names& name) { return names_model(name, model.name()); });
 }

@@ -33,6 +33,9 @@ struct Input {
 // Not the model's own table. A name that is no table of the lake is left to DuckDB.
 Result<std::vector<Input>> open_inputs(const Project& project, const Model& model);
 
+// The titles of those that it needs, whether they have been loaded or not.
+Result<Names> input_titles(const Project& project, const Model& model);
+
 // Whether a partition's SQL gives only what is new since an earlier run, and so cannot take the place of its old rows.
 bool gives_only_news(const Model& model);
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 
 #include "base/random.h"
 
@@ -128,6 +127,19 @@ int64_t RunRecord::bytes_written() const {
   return total;
 }
 
+std::optional<Saving> RunRecord::saving() const {
+  const auto add = [](FullLoad& sum, const FullLoad& one) {
+    sum = {sum.rows + one.rows, sum.bytes + one.bytes, sum.duration + one.duration};
+  };
+  Saving sums;
+  for (const TableRecord& table : tables) {
+    if (!table.full_load || table.error) continue;
+    add(sums.read, {table.rows_read, table.bytes_read, table.duration});
+    add(sums.whole, *table.full_load);
+  }
+  return sums.whole.rows > 0 ? std::optional(sums) : std::nullopt;
+}
+
 Json RunRecord::to_json() const {
   Json list = Json::array();
   for (const TableRecord& table : tables) list.push_back(table.to_json());
@@ -179,20 +191,27 @@ Result<int64_t> RunLog::trim() {
   return std::ssize(paths);
 }
 
-Result<void> RunLog::read(const std::function<bool(RunRecord)>& visit, Names& warnings) {
-  const std::vector<std::string> names = TG_TRY(store_.list(folder_));
-  for (const std::string& name : std::views::reverse(names)) {
-    if (!name.ends_with(".json")) continue;
-    const std::string path = join_path(folder_, name);
-    Result<RunRecord> record = parse_json(TG_TRY(store_.get(path))).and_then(RunRecord::from_json);
-    if (!record) {
-      const Error& error = record.error();
-      const std::string message = fmt::format("the run record {} cannot be read: {}", store_.uri(path), error.message);
-      if (!error.hint.empty()) return fail(message, error.hint);  // It is sound, but newer than we are.
-      warnings.push_back(message);
-    } else if (!visit(*std::move(record))) {
-      break;
-    }
+Result<Names> RunLog::names() const {
+  Names all = TG_TRY(store_.list(folder_));
+  std::erase_if(all, [](const std::string& name) { return !name.ends_with(".json"); });
+  std::ranges::reverse(all);
+  return all;
+}
+
+Result<std::optional<RunRecord>> RunLog::get(const std::string& name, Names& warnings) const {
+  const std::string path = join_path(folder_, name);
+  Result<RunRecord> record = parse_json(TG_TRY(store_.get(path))).and_then(RunRecord::from_json);
+  if (record) return *std::move(record);
+  const Error& error = record.error();
+  const std::string message = fmt::format("the run record {} cannot be read: {}", store_.uri(path), error.message);
+  if (!error.hint.empty()) return fail(message, error.hint);  // It is sound, but newer than we are.
+  warnings.push_back(message);
+  return std::nullopt;
+}
+
+Result<void> RunLog::read(const std::function<bool(RunRecord)>& visit, Names& warnings) const {
+  for (const std::string& name : TG_TRY(names())) {
+    if (std::optional<RunRecord> record = TG_TRY(get(name, warnings)); record && !visit(*std::move(record))) break;
   }
   return {};
 }

@@ -64,6 +64,12 @@ struct TableRecord {
   Json to_json() const;
 };
 
+// What the tables that went on from a bookmark have read, against the last time that each was read whole.
+struct Saving {
+  FullLoad read;
+  FullLoad whole;
+};
+
 struct RunRecord {
   std::string pipeline;
   Micros started_at = 0;
@@ -78,6 +84,7 @@ struct RunRecord {
   bool has_only_wrong_settings() const;
   int64_t rows() const;
   int64_t bytes_written() const;
+  std::optional<Saving> saving() const;
 
   // What is stored is what `--output json` prints.
   Json to_json() const;
@@ -91,9 +98,14 @@ class RunLog {
 
   Result<void> add(const RunRecord& record);
 
-  // Calls `visit` with each record, newest first, until it returns false. A damaged one is passed over, with a
-  // warning: it must not hide the rest.
-  Result<void> read(const std::function<bool(RunRecord)>& visit, Names& warnings);
+  // Of its records, newest first. A record never changes.
+  Result<Names> names() const;
+
+  // Nothing, and a warning, for a damaged one: it must not hide the rest.
+  Result<std::optional<RunRecord>> get(const std::string& name, Names& warnings) const;
+
+  // Calls `visit` with each record, newest first, until it returns false.
+  Result<void> read(const std::function<bool(RunRecord)>& visit, Names& warnings) const;
 
   // Removes the records that are over a week old and not among the newest thousand, and counts them.
   Result<int64_t> trim();

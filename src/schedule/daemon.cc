@@ -4,47 +4,25 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <future>
 #include <set>
 
 #include "base/interrupt.h"
 #include "base/parallel.h"
 #include "base/process.h"
+#include "project/version.h"
 #include "schedule/runnable.h"
 #include "schedule/scheduler.h"
 #include "schedule/webhook.h"
 #include "schedule/workflow_run.h"
-#include "store/find_files.h"
 
 namespace tidegate {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr Micros shortest_retry = 2 * one_second;
 constexpr Micros longest_retry = 5 * one_minute;
 constexpr Micros scan_share = 400;  // Looking for edits takes at most that share of the time.
 constexpr size_t longest_line = size_t{1} << 20;
-
-// Differs once any file that a project is made of does.
-std::string version_of_project(const fs::path& folder) {
-  std::string versions;
-  for (const char* name : {"tidegate.yaml", "tidegate.yml", ".env"}) versions += version_of_file(folder / name) + '\0';
-  for (const char* name : {"pipelines", "models", "workflows"}) {
-    const Result<std::vector<Object>> files = find_files(folder / name, name, SIZE_MAX);
-    // Opening the project says what is wrong with a folder.
-    for (const Object& file : files.value_or(std::vector<Object>())) versions += file.path + '\0' + file.version + '\0';
-  }
-  return digest(versions);
-}
-
-// After an upgrade, this program is still there under the second name.
-std::string own_program() {
-  std::error_code error;
-  const fs::path path = fs::read_symlink("/proc/self/exe", error);
-  return !error && fs::exists(path, error) ? path.string() : "/proc/self/exe";
-}
 
 struct Entry {
   std::shared_ptr<Store> store;

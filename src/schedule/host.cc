@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <condition_variable>
 #include <csignal>
 #include <filesystem>
@@ -36,6 +37,12 @@ class ThisHost final : public Host {
   Micros now() override { return tidegate::now(); }
   Result<void> pause(Micros length) override { return pause_for(length); }
   void stop_work() override { interrupt_self(); }
+  bool was_cancelled() override { return was_cancelled_; }
+
+  void cancel_work() override {
+    was_cancelled_ = true;
+    stop_work();
+  }
 
   std::shared_ptr<void> every(Micros interval, std::function<void()> tick) override {
     return std::make_shared<std::jthread>([interval, tick = std::move(tick)](const std::stop_token& stop) {
@@ -65,9 +72,25 @@ class ThisHost final : public Host {
     const std::string started = start_of(process.pid);
     return !started.empty() && started != process.started;
   }
+
+ private:
+  std::atomic<bool> was_cancelled_ = false;
 };
 
 }  // namespace
+
+Json ProcessName::to_json() const { return {{"host", host}, {"machine", machine}, {"pid", pid}, {"started", started}}; }
+
+ProcessName ProcessName::from_json(const Json& json) {
+  return {json.at("host").get<std::string>(), json.at("machine").get<std::string>(), json.at("pid").get<int64_t>(),
+          json.at("started").get<std::string>()};
+}
+
+std::string own_program() {
+  std::error_code error;
+  const std::filesystem::path path = std::filesystem::read_symlink("/proc/self/exe", error);
+  return !error && std::filesystem::exists(path, error) ? path.string() : "/proc/self/exe";
+}
 
 Host& this_host() {
   static ThisHost host;

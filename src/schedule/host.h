@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/time.h"
 
 namespace tidegate {
@@ -14,6 +15,9 @@ struct ProcessName {
   std::string machine;  // Differs wherever the same number could mean another process.
   int64_t pid = 0;
   std::string started;
+
+  Json to_json() const;
+  static ProcessName from_json(const Json& json);  // Throws if it is not one.
 };
 
 // What scheduling takes from the machine, so that a test can give it a year in a second.
@@ -34,8 +38,15 @@ class Host {
 
   // Has the work under way stop within seconds.
   virtual void stop_work() = 0;
+
+  // The same at a person's wish, so that no scheduler is to take it up again.
+  virtual void cancel_work() = 0;
+  virtual bool was_cancelled() = 0;
 };
 
 Host& this_host();
+
+// The path by which this program can be started again, also after an upgrade.
+std::string own_program();
 
 }  // namespace tidegate

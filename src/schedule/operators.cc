@@ -50,6 +50,14 @@ class Operators {
     Asked asked = call_.runner.usual();
     asked.pipeline.full = asked.model.full = TG_TRY(params_.flag("full"));
     if (const Setting* tables = params_.find("tables")) asked.pipeline.tables = TG_TRY(tables->names());
+    asked.on_run = [&](const RunRecord& run) {
+      for (const TableRecord& table : run.tables) {
+        for (const std::string& warning : table.warnings) call_.note(fmt::format("{}: {}", table.name, warning));
+        if (!table.error)
+          call_.note(
+              fmt::format("{}: {} in {}", table.name, counted(table.rows(), "row"), format_duration(table.duration)));
+      }
+    };
     return call_.runner.run_step(TG_TRY(command_.text()), call_.variables, asked);
   }
 

@@ -12,6 +12,7 @@ struct OperatorCall {
   const Names& waiting;                         // This workflow, and those that require it.
   std::function<void(std::string_view)> print;  // Whole lines.
   std::function<void(const std::string&)> say;
+  std::function<void(const std::string&)> note;  // Only for the step's log, which has the other two as well.
 };
 
 // Gives the values that it stores for the steps after it.

@@ -20,7 +20,18 @@ Runnable Runnable::of(const ModelEntry& model) {
           .model = &model};
 }
 
+Result<Runnable> Runnable::of(const Project& project, const Project::Entry& entry) {
+  if (!entry.pipeline) return std::unexpected(entry.pipeline.error());
+  return project.check_collisions(entry).transform([&] { return of(*entry.pipeline); });
+}
+
+Result<Runnable> Runnable::of(const Project& project, const ModelEntry& entry) {
+  if (!entry.model) return std::unexpected(entry.model.error());
+  return project.check_collisions(entry).transform([&] { return of(entry); });
+}
+
 Result<Runnable> Runnable::of(const Project& project, const Project::WorkflowEntry& entry) {
+  TG_TRY(project.check_collisions(entry));
   const std::shared_ptr<const Workflow> workflow = TG_TRY(entry.workflow);
   return Runnable{.kind = Kind::workflow,
                   .name = entry.name,
@@ -34,26 +45,22 @@ Result<Runnable> Runnable::find(const Project& project, const std::string& name)
   const Project::Selection chosen = TG_TRY(project.select(name));
   if (!chosen.workflows.empty()) return of(project, *chosen.workflows[0]);
   if (!chosen.pipelines.empty()) return of(chosen.pipelines[0]);
-  return chosen.models[0]->model.transform([&](const Model&) { return of(*chosen.models[0]); });
+  return of(project, *chosen.models[0]);
 }
 
 std::vector<Result<Runnable>> Runnable::all(const Project& project) {
   std::vector<Result<Runnable>> found;
-  for (const Project::Entry& entry : project.entries()) {
-    found.push_back(entry.pipeline.and_then([&](const Pipeline& pipeline) {
-      return project.check_collisions(entry).transform([&] { return of(pipeline); });
-    }));
-  }
+  found.reserve(project.entries().size() + project.models().size() + project.workflows().size());
+  for (const Project::Entry& entry : project.entries()) found.push_back(of(project, entry));
   std::vector<const ModelEntry*> models;
   for (const ModelEntry& entry : project.models()) {
-    const Result<void> sound = entry.model.and_then([&](const Model&) { return project.check_collisions(entry); });
+    const Result<Runnable> sound = of(project, entry);
     if (sound) models.push_back(&entry);
-    if (!sound) found.emplace_back(std::unexpected(sound.error()));
+    if (!sound) found.push_back(sound);
   }
   // A model in a circle, or beneath one that is wrong, says so when it is run.
   for (const ModelEntry* entry : in_running_order(project, models).value_or(models)) found.emplace_back(of(*entry));
-  for (const Project::WorkflowEntry& entry : project.workflows())
-    found.push_back(project.check_collisions(entry).and_then([&] { return of(project, entry); }));
+  for (const Project::WorkflowEntry& entry : project.workflows()) found.push_back(of(project, entry));
   return found;
 }
 

@@ -20,6 +20,10 @@ struct Runnable {
 
   static Runnable of(const Pipeline& pipeline);
   static Runnable of(const ModelEntry& model);
+
+  // These fail for one that is wrong, or that collides with another.
+  static Result<Runnable> of(const Project& project, const Project::Entry& entry);
+  static Result<Runnable> of(const Project& project, const ModelEntry& entry);
   static Result<Runnable> of(const Project& project, const Project::WorkflowEntry& entry);
 
   // By its name or its file.

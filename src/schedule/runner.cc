@@ -90,6 +90,7 @@ Result<void> Runner::load(const Runnable& runnable, const Variables& variables, 
     record = RunRecord{
         .pipeline = runnable.name, .started_at = now(), .session = asked.pipeline.session, .error = record.error()};
   observer_.ran(*record);
+  if (asked.on_run) asked.on_run(*record);
   return outcome_of(*record);
 }
 
@@ -168,7 +169,7 @@ Result<void> Runner::run_due(const Runnable& runnable, bool is_dry) const {
 Result<void> Runner::run_due(const Runnable& runnable, Scheduler& scheduler) const {
   const auto on_record = [&](const SessionRecord& record) {
     observer_.ended(runnable, record);
-    if (record.status != SessionStatus::failure) return;
+    if (record.status != SessionStatus::failure || host_.was_cancelled()) return;
     const Result<void> called = call_webhook(*runnable.timing, runnable.name, *record.error, record.time);
     if (!called) observer_.tables().warn(runnable.name, called.error().message);
   };

@@ -23,7 +23,8 @@ class SessionObserver {
 struct Asked {
   RunOptions pipeline;
   ModelOptions model;
-  bool reruns = false;  // A workflow starts at its first step, even after a failure.
+  bool reruns = false;                           // A workflow starts at its first step, even after a failure.
+  std::function<void(const RunRecord&)> on_run;  // May be null.
 };
 
 // Runs a project's pipelines, models and workflows for their sessions. Threads may share it.

@@ -151,6 +151,8 @@ Result<SessionRecord> Scheduler::attempt(const Attempt& attempt, const Work& wor
   busy_ = {busy_ ? busy_->from : record.started_at, host_.now()};
   record.deaths = 0;
   if (!done) record.error = done.error();
+  if (status_after(record.error) == SessionStatus::interrupted && host_.was_cancelled())
+    record.error = {.message = "it was cancelled", .hint = "nothing is lost: run it again with --session"};
   record.status = status_after(record.error);
   std::optional<FinishDespiteSignal> despite;
   if (interrupting_signal() != 0) despite.emplace();
@@ -198,6 +200,8 @@ Result<void> Scheduler::run_next(const Schedule& schedule, Micros present, Span 
       }));
   on_record(record);
   if (record.status == SessionStatus::interrupted) return std::unexpected(*record.error);
+  std::optional<FinishDespiteSignal> despite;
+  if (interrupting_signal() != 0) despite.emplace();
   return pass(schedule, session);
 }
 

@@ -80,11 +80,14 @@ class SimulatedHost final : public Host {
   explicit SimulatedHost(Micros& clock) : clock_(clock) {}
 
   bool was_stopped = false;
+  bool is_cancelled = false;
 
   Micros now() override { return clock_; }
   ProcessName self() override { return {.host = "simulated"}; }
   bool has_ended(const ProcessName& /*process*/) override { return false; }
   void stop_work() override { was_stopped = true; }
+  void cancel_work() override { is_cancelled = true; }
+  bool was_cancelled() override { return is_cancelled; }
 
   Result<void> pause(Micros length) override {
     const Micros end = clock_ + length;

@@ -31,12 +31,9 @@ Json to_json(const TurnState& state, const std::string& id) {
     lines[kind] = {
         {"schedule", line.schedule}, {"next", format_instant(line.next)}, {"due_at", format_instant(line.due_at)}};
   Json holder;
-  if (const auto& process = state.holder) {
-    holder = {{"host", process->host},
-              {"machine", process->machine},
-              {"pid", process->pid},
-              {"started", process->started},
-              {"expires_at", format_instant(state.expires_at)}};
+  if (state.holder) {
+    holder = state.holder->to_json();
+    holder["expires_at"] = format_instant(state.expires_at);
   }
   return {{"version", turn_version},
           {"id", id},
@@ -54,8 +51,7 @@ Result<TurnState> from_json(const Json& json) {
                                   TG_TRY(time_in(line, "due_at"))};
   }
   if (const Json& holder = json.at("holder"); !holder.is_null()) {
-    state.holder = {holder.at("host").get<std::string>(), holder.at("machine").get<std::string>(),
-                    holder.at("pid").get<int64_t>(), holder.at("started").get<std::string>()};
+    state.holder = ProcessName::from_json(holder);
     state.expires_at = TG_TRY(time_in(holder, "expires_at"));
   }
   return state;

@@ -209,15 +209,21 @@ class WorkflowRun {
     say(name, step.command->key());
     StepRecord own{.name = name};
     const Micros start = steady_now();
-    const auto print = [&](std::string_view text) {
-      const std::string shown = clean(std::string(text));
-      runner_.observer().print(shown);
-      own.log += shown;
+    const auto keep = [&](const std::string& text) {
+      own.log += clean(text);
       own.log.erase(0, own.log.size() - std::min(own.log.size(), kept_log_bytes));
     };
+    const auto print = [&](std::string_view text) {
+      runner_.observer().print(clean(std::string(text)));
+      keep(std::string(text));
+    };
+    const auto note = [&](const std::string& line) { keep(line + "\n"); };
+    const auto tell = [&](const std::string& line) {
+      say(name, line);
+      note(line);
+    };
     Result<Values> done = catching([&] {
-      return run_operator({runner_, step, variables.with({{"task_name", name}}), waiting_, print,
-                           [&](const std::string& text) { say(name, text); }});
+      return run_operator({runner_, step, variables.with({{"task_name", name}}), waiting_, print, tell, note});
     });
     if (!done) own.error = (done = failed(name, done.error())).error();
     own.status = status_after(own.error);

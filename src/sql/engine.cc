@@ -63,6 +63,7 @@ struct Handle {
 struct Database {
   std::mutex starting;  // Each gateway is started when it is first needed.
   bool has_httpfs = false;
+  bool serves_all_files = false;
   std::mutex mutex;
   std::unique_ptr<FileGateway> files;
   std::unique_ptr<BucketGateway> buckets;
@@ -116,6 +117,14 @@ Result<Batch> SqlRows::next() {
     return session_->explained<Batch>(sql_error(status.message()));
   }
   return batch;
+}
+
+Result<void> SqlRows::each(const std::function<Result<void>(const arrow::RecordBatch&, int64_t)>& take) {
+  while (true) {
+    const Batch batch = TG_TRY(next());
+    if (!batch) return {};
+    for (int64_t row = 0; row < batch->num_rows(); ++row) TG_TRY(take(*batch, row));
+  }
 }
 
 Result<SqlEngine> SqlEngine::open(const std::string& timezone) {
@@ -205,9 +214,7 @@ Result<void> SqlEngine::serve_buckets() const {
   return {};
 }
 
-Result<std::string> SqlEngine::file_literal(const std::shared_ptr<Store>& store, const std::string& path,
-                                            int64_t bytes) {
-  if (const std::optional<std::string> local = store->local_path(path)) return enclose(escape_glob(*local), '\'');
+Result<FileGateway*> SqlEngine::file_gateway() {
   Database& database = *session_->database;
   const std::scoped_lock starting(database.starting);
   if (!database.files) {
@@ -216,7 +223,19 @@ Result<std::string> SqlEngine::file_literal(const std::shared_ptr<Store>& store,
     const std::scoped_lock lock(database.mutex);
     database.files = TG_TRY(FileGateway::start());
   }
-  return enclose(database.files->serve(store, path, bytes), '\'');
+  return database.files.get();
+}
+
+Result<std::string> SqlEngine::serve_all_files() {
+  session_->database->serves_all_files = true;
+  return TG_TRY(file_gateway())->base_url();
+}
+
+Result<std::string> SqlEngine::file_literal(const std::shared_ptr<Store>& store, const std::string& path,
+                                            int64_t bytes) {
+  const std::optional<std::string> local = store->local_path(path);
+  if (local && !session_->database->serves_all_files) return enclose(escape_glob(*local), '\'');
+  return enclose(TG_TRY(file_gateway())->serve(store, path, bytes), '\'');
 }
 
 }  // namespace tidegate

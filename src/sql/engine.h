@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -12,6 +13,7 @@ class RecordBatchReader;
 
 namespace tidegate {
 
+class FileGateway;
 struct SqlSession;
 
 // A query's result, streamed. It keeps its engine alive.
@@ -21,6 +23,9 @@ class SqlRows {
 
   // Null at the end.
   Result<Batch> next();
+
+  // Calls `take` with each row that is left, until it fails.
+  Result<void> each(const std::function<Result<void>(const arrow::RecordBatch&, int64_t)>& take);
 
  private:
   friend class SqlEngine;
@@ -52,8 +57,12 @@ class SqlEngine {
   // SQL for the name under which this engine can read an object that has `bytes` bytes.
   Result<std::string> file_literal(const std::shared_ptr<Store>& store, const std::string& path, int64_t bytes);
 
+  // From now on `file_literal` gives an address that can only be read for a file of the disk too. Gives their start.
+  Result<std::string> serve_all_files();
+
  private:
   Result<void> load_httpfs() const;
+  Result<FileGateway*> file_gateway();
 
   std::shared_ptr<SqlSession> session_;
 };

@@ -24,6 +24,8 @@ class Gateway final : public FileGateway {
     return {};
   }
 
+  std::string base_url() const override { return base_url_; }
+
   std::string serve(std::shared_ptr<Store> store, std::string path, int64_t bytes) override {
     const std::scoped_lock lock(mutex_);
     files_.push_back({std::move(store), std::move(path), bytes});

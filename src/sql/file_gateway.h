@@ -15,6 +15,9 @@ class FileGateway {
   static Result<std::unique_ptr<FileGateway>> start();
   virtual ~FileGateway() = default;
 
+  // What every URL starts with.
+  virtual std::string base_url() const = 0;
+
   // The URL of an object that has `bytes` bytes.
   virtual std::string serve(std::shared_ptr<Store> store, std::string path, int64_t bytes) = 0;
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "sql/confinement.h"
 #include "sql/table_view.h"
 #include "sync/target.h"
 
@@ -49,7 +50,7 @@ Result<void> create_views(SqlEngine& engine, const Candidate& candidate, bool is
   if (!table.exists())
     return fail("it has not been loaded yet", fmt::format("load it with `tidegate run {}`", pipeline));
   // A run may have stopped before its files were in place. Who may not move them reads them where they are.
-  const Result<void> published = table.layout().plain ? table.publish() : Result<void>();
+  const Result<void> published = table.layout().plain && !options.is_confined ? table.publish() : Result<void>();
   if (!published && published.error().kind != ErrorKind::denied) return published;
   if (options.as_of) table = TG_TRY(table.as_of(*options.as_of));
   warn_of_twins(candidate, *table.metadata().schema(), warnings);
@@ -89,6 +90,8 @@ Result<QueryResult> query_project(const Project& project, const std::string& sql
                                                 [&](const std::string& word) { return may_name(lower_sql, word); });
 
   SqlEngine engine = TG_TRY(SqlEngine::open(options.timezone.empty() ? project.timezone() : options.timezone));
+  std::optional<Confinement> confinement;
+  if (options.is_confined) confinement = TG_TRY(Confinement::begin(engine));
   Names titles;
   Names ambiguous;
   std::vector<Error> unavailable;
@@ -105,7 +108,7 @@ Result<QueryResult> query_project(const Project& project, const std::string& sql
 
   unavailable.insert(unavailable.end(), unlisted.begin(), unlisted.end());
 
-  Result<SqlRows> rows = engine.query(sql);
+  Result<SqlRows> rows = confinement ? confinement->query(sql) : engine.query(sql);
   if (rows) return QueryResult{*std::move(rows), std::move(warnings)};
   // The SQL may only have seemed to name a table that is unavailable, so that counts only once it has failed.
   Error error = rows.error();

@@ -8,7 +8,8 @@ namespace tidegate {
 struct QueryOptions {
   bool history = false;  // An append table shows every version, and not only the current rows.
   std::optional<Micros> as_of;
-  std::string timezone;  // Empty for the project's.
+  std::string timezone;      // Empty for the project's.
+  bool is_confined = false;  // See Confinement.
 };
 
 struct QueryResult {

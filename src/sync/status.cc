@@ -13,6 +13,15 @@ namespace {
 // How many runs to look back for a table that has not succeeded, beyond those that `max_age` covers.
 constexpr int most_runs_searched = 200;
 
+std::optional<Micros> last_change(const iceberg::TableMetadata& metadata) {
+  const iceberg::Snapshot* snapshot = metadata.current_snapshot();
+  for (size_t steps = metadata.snapshots().size(); snapshot != nullptr && steps > 0; --steps) {
+    if (snapshot->operation() != "replace") return snapshot->made_at;
+    snapshot = metadata.snapshot(snapshot->parent_id.value_or(0));
+  }
+  return std::nullopt;
+}
+
 Result<void> read_bookmark(const Target& target, const PipelineTable& spec, TableStatus& status) {
   Table table = TG_TRY(target.open_table(spec.name));
   TG_TRY(table.manifests());
@@ -24,6 +33,8 @@ Result<void> read_bookmark(const Target& target, const PipelineTable& spec, Tabl
     return fail("another engine has made it or changed its rows", reload_hint(target.pipeline(), spec));
   }
   if (!bookmark) return {};
+  status.rows = table.state()->rows;
+  status.changed_at = last_change(table.metadata());
   if (spec.source.method_is_open) status.method = name_of(bookmark->method);
   status.bookmark = TG_TRY(bookmark->describe());
   status.state = TG_TRY(state_entry(*bookmark));
@@ -91,7 +102,7 @@ Result<PipelineStatus> read_status(const Pipeline& pipeline, std::optional<Micro
   PipelineStatus status{.name = pipeline.name, .is_model = pipeline.reader == Reader::model};
   const auto title_of = [&](const std::string& table) { return status.is_model ? table : pipeline.name + "." + table; };
   const auto problem = [&](const std::string& what, const Error& error) {
-    const Error named{.message = printable(what) + ": " + error.message, .hint = error.hint};
+    const Error named{error.kind, printable(what) + ": " + error.message, error.hint};
     if (!std::ranges::contains(status.problems, named.message, &Error::message)) status.problems.push_back(named);
   };
   const std::vector<PipelineTable> specs = TG_TRY(target.known_tables());
@@ -132,6 +143,8 @@ Json PipelineStatus::to_json() const {
                     {"method", table.method},
                     {"bookmark", table.bookmark},
                     {"state", table.state},
+                    {"total_rows", value_or_null(table.rows)},
+                    {"changed_at", table.changed_at ? Json(format_instant(*table.changed_at)) : Json()},
                     {"last_success_at", table.succeeded_at ? Json(format_instant(*table.succeeded_at)) : Json()},
                     {"last_result", table.last ? table.last->to_json() : Json()},
                     {"lag_bytes", value_or_null(table.lag_bytes)},

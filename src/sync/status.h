@@ -17,6 +17,8 @@ struct TableStatus {
   Json state;                          // Its entry in state.json, or null.
   std::optional<TableRecord> last;     // From the newest run that had this table.
   std::optional<Micros> succeeded_at;  // The start of the newest run that brought it up to date.
+  std::optional<int64_t> rows;         // As any reader counts them.
+  std::optional<Micros> changed_at;    // When rows last came or went.
   Json log_position;                   // Null unless it follows a log.
   std::optional<int64_t> lag_bytes;    // Of the log since then.
   Names notes;
