@@ -32,3 +32,7 @@ dependencies:
   - google-crc32c
   - requests
   - python-duckdb=1.5
+  # For the web page: what Playwright needs, and a reader of /metrics.
+  - greenlet
+  - pyee
+  - prometheus_client

@@ -6,8 +6,9 @@ from support.catalogs import RestCatalog
 from support.databases import Postgres, Sqlite
 from support.http_proxy import HttpProxy
 from support.mysql import FLAVOURS, Mysql, MysqlServer
-from support.project import Project
+from support.project import Project, incremental
 from support.server import Server
+from support.web import serving
 
 database_numbers = itertools.count()
 
@@ -73,6 +74,20 @@ def my(request):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def shop(project, lite):
+    """The source of the pipeline `shop`, whose table `t` has three rows."""
+    lite.sql("CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT); INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')")
+    project.pipeline(lite, incremental("t", "id"))
+    return lite
+
+
+@pytest.fixture
+def site(project):
+    with serving(project) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

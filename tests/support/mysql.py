@@ -26,7 +26,7 @@ Rows = list[tuple[Any, ...]]
 
 
 def mariadb_root() -> Path:
-    """The folder above sbin/mariadbd: the system's, or the one that tests/servers/mariadb.sh has unpacked."""
+    """The folder above sbin/mariadbd: the system's, or the one that tests/servers/debian.sh has unpacked."""
     installed = shutil.which("mariadbd", path=os.environ.get("PATH", "") + ":/usr/sbin")
     return Path(installed).resolve().parents[1] if installed else SERVERS / "mariadb/usr"
 
