@@ -25,6 +25,7 @@ PARTS = {
     "schedules": "schedules",
     "verifying": "verifying",
     "syncing": "syncing",
+    "web": "web",
 }
 
 

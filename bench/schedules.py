@@ -82,7 +82,7 @@ def measure_schedules(bench: Bench, rows: int) -> None:
     project = bench.project("schedules")
     write_schedules(project)
     log = project.folder / "serve.log"
-    command: list[str | Path] = [project.program, "serve", "--project", project.folder]
+    command: list[str | Path] = [project.program, "serve", "--port=0", "--project", project.folder]
     with (
         log.open("w") as errors,
         subprocess.Popen(command, stderr=errors, env=clean_environment() | NO_LOOKUPS) as serve,
@@ -101,7 +101,7 @@ def measure_schedules(bench: Bench, rows: int) -> None:
             lines = [line.partition("] ")[2] for line in log.read_text().splitlines()]
         finally:
             serve.terminate()
-    require(lines == [f"keeping {SCHEDULES:,} schedules"], f"serve was not idle:\n{log.read_text()}")
+    require(lines[1:] == [f"keeping {SCHEDULES:,} schedules"], f"serve was not idle:\n{log.read_text()}")
     name = f"An idle `serve` with {SCHEDULES:,} schedules"
     bench.report(f"{name}: share of a core", 100 * used / seconds, 1, f"{used:.2f} s in {seconds:.0f} s", "%")
     bench.report(f"{name}: peak memory", peak, 150, f"{idle:.0f} MiB when idle; ready in {ready - start:.1f} s", " MiB")
