@@ -310,6 +310,14 @@ def test_errored_partitions_alone_are_refreshed_when_none_has_succeeded(model):
     model.check(1)
 
 
+def test_asking_for_errored_partitions_never_rebuilds_stored_rows(model):
+    model.over_files(NUMBERS)
+    model.run(files={"in/a.csv": csv(1), "in/b.csv": csv(2)})
+    model.over_files(NUMBERS + " WHERE true")
+    assert "built whole" in model.fail("--errored-partitions", files={"in/b.csv": None}, status=2)
+    model.check(1, 2)
+
+
 def test_refresh_takes_every_model_but_a_partition_needs_one(project, model):
     other = Model(project, "other")
     for one in model, other:

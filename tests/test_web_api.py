@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
@@ -9,9 +10,12 @@ from urllib.parse import quote
 import pytest
 from support.databases import PASSWORD, wait_until
 from support.models import Model, csv, values
-from support.project import Project, incremental, log_based
+from support.project import Project, full, incremental, log_based
 from support.schedules import GATE, MARK, Flow, at, put, running
 from support.web import description, serving
+
+
+WATCHED = {"TIDEGATE_WATCHED": "1"}
 
 
 def test_health_follows_runs_of_the_command_line(project, shop, site):
@@ -39,6 +43,54 @@ def test_what_has_not_run_for_long_is_stale(project, shop):
         assert site.health() == {"shop": "stale"}
     with serving(project, "--max-age=3d", env=at("2026-04-03T00:00:00")) as site:
         assert site.health() == {"shop": "healthy"}
+
+
+def test_a_model_is_healthy_only_once_all_of_it_is_up_to_date(project, shop):
+    model = Model(project)
+    model.define("SELECT id FROM shop.t", partitions={"table": "shop.t", "by": {"n": "id"}})
+    project.tidegate("run")
+    shop.sql("INSERT INTO t VALUES (4, 'd'), (5, 'e')")
+    project.run()
+    with serving(project) as site:
+        before = site.assets()["m"]["last_success_at"]
+        site.do("/models/m/run", partitions=[model.partitions(by="n")[4]["key"]])
+        found = site.assets()["m"]
+        assert (found["reason"], found["last_success_at"]) == ("its last run left 1 partition due", before)
+        site.do("/models/m/run")
+        assert site.health()["m"] == "healthy"
+        (project.folder / "pipelines/shop.yaml").unlink()
+        wait_until(lambda: site.assets()["m"]["reason"] == "it reads shop.t, which the project no longer has")
+        model.define("SELECT 1 AS id")
+        wait_until(lambda: site.assets()["m"]["reason"] == "its definition has changed since it last ran")
+        assert site.get("/models/m")["definition"]["forces_rebuild"]
+
+
+def test_models_of_the_session_or_of_other_models_are_not_taken_for_changed(project):
+    Model(project, "a").define("SELECT '${session_date}' AS day", incremental=False)
+    Model(project, "b").define("FROM a")
+    project.tidegate("run", "--session=2026-04-01")
+    with serving(project) as site:
+        assert site.health() == {"a": "healthy", "b": "healthy"}
+
+
+def test_an_older_window_brings_nothing_up_to_date(project, lite):
+    lite.sql("CREATE TABLE t (id INTEGER PRIMARY KEY, at timestamptz)")
+    project.pipeline(lite, {"name": "t", "replication_method": "window", "replication_key": "at", "allow_empty": True})
+    project.run("--session=2026-04-05", env=at("2026-04-05T01:00:00"))
+    with serving(project, env=at("2026-04-20T00:00:00")) as site:
+        site.do("/pipelines/shop/backfill", **{"from": "2026-04-02", "to": "2026-04-02", "rerun": True})
+        assert site.health() == {"shop": "stale"}
+        site.do("/pipelines/shop/run")
+        assert site.health() == {"shop": "healthy"}
+
+
+def test_a_silent_source_is_not_waited_for(project):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        project.pipeline({"url": f"postgres://reader@127.0.0.1:{silent.getsockname()[1]}/shop"}, log_based("t"))
+        with serving(project) as site:
+            assert site.metrics()["tidegate_log_reachable", "pipeline", "shop"] == 0
+            assert "has not answered yet" in site.get("/pipelines/shop")["warnings"][0]
+            silent.close()
 
 
 def test_a_broken_file_fails_alone(project, shop):
@@ -171,25 +223,49 @@ def test_a_run_elsewhere_is_seen_and_cancelled_through_the_bucket(project, bucke
 def test_a_cancelled_session_is_not_started_again_by_its_schedule(project):
     flow = Flow(project).schedule({"daily>": "07:00:00"}, f"{MARK}; {GATE}")
     flow.touch("closed")
-    with serving(project, env=at("2026-04-01T08:00:00")) as site:
-        with running(project, "run", "--due", env=at("2026-04-01T08:00:00")) as run:
-            wait_until(lambda: site.post("/workflows/flow/cancel", 200)["cancelled"])
-            run.process.wait(60)
+    morning = at("2026-04-01T08:00:00")
+    with serving(project, env=morning) as site, running(project, "run", "--due", env=morning) as run:
+        wait_until(lambda: site.post("/workflows/flow/cancel", 200)["cancelled"])
+        run.ends(143)
     flow.remove("closed")
     assert flow.due("2026-04-01T09:00:00") == []
     assert len(flow.due("2026-04-02T08:00:00")) == 1
 
 
-def test_a_killed_run_is_not_shown_as_running(project):
-    flow = Flow(project).write({"+a": {"sh>": GATE}})
-    flow.touch("closed")
-    with serving(project) as site:
-        with running(project, "run", "flow", env={"TIDEGATE_WATCHED": "1"}):
-            wait_until(lambda: site.get("/activity?fresh=true")["running"])
-        flow.remove("closed")
-        assert site.get("/activity?fresh=true")["running"] == []
-        put(project, "lake/.tidegate/running/flow.json", '{"version": 2}')
-        assert "format version 2" in site.get("/activity?fresh=true")["warnings"][0]
+@pytest.fixture
+def held(project, pg):
+    """The pipeline `shop`, whose runs wait until this is called."""
+    pg.sql("CREATE VIEW v AS SELECT 1 AS id WHERE pg_advisory_xact_lock_shared(1) IS NOT NULL")
+    project.pipeline(pg, full("v"))
+    project.run()
+    pg.sql("SELECT pg_advisory_lock(1)")
+    return lambda: pg.sql("SELECT pg_advisory_unlock(1)")
+
+
+def test_cancel_reaches_each_of_two_runs(project, held, site):
+    with running(project, "run", env=WATCHED) as run:
+        job = site.post("/pipelines/shop/run")
+        wait_until(lambda: len(site.get("/activity?fresh=true")["runs"]) == 2)
+        site.post("/pipelines/shop/cancel", 200)
+        assert run.process.wait(60) != 0
+    assert site.finish(job)["state"] == "cancelled"
+    assert not list(project.lake.glob(".tidegate/running/*.json"))
+
+
+def test_a_killed_run_counts_as_failed_until_the_next(project, held, site):
+    with running(project, "run", env=WATCHED):
+        wait_until(lambda: site.get("/activity?fresh=true")["running"])
+    assert site.get("/activity?fresh=true")["running"] == []
+    assert site.health() == {"shop": "failed"}
+    assert "has died" in site.get("/pipelines/shop")["reason"]
+    (left,) = project.lake.glob(".tidegate/running/*")
+    job = site.post("/pipelines/shop/run")
+    wait_until(lambda: not left.exists())
+    held()
+    site.finish(job)
+    assert site.health() == {"shop": "healthy"}
+    put(project, "lake/.tidegate/running/flow.json", '{"version": 2}')
+    assert "format version 2" in site.get("/activity?fresh=true")["warnings"][0]
 
 
 def test_metrics(project, pg):
@@ -211,6 +287,7 @@ def test_metrics(project, pg):
     assert 0 < found["table_lag_seconds", "shop", "t"] <= time.time() - start
     assert (found["failed", "shop"], found["failed", "m"], found["consecutive_failures", "m"]) == (0, 1, 2)
     assert found["partitions", "m", "m", "errored"] == 1
+    assert found["log_reachable", "shop"] == 1
     assert PASSWORD not in shown
 
 

@@ -17,8 +17,8 @@ export default defineConfig({
       // src/server/assets.cc embeds the files by these names.
       output: { entryFileNames: "app.js", assetFileNames: "app[extname]", codeSplitting: false },
       // The libraries' "use client" is for rendering on a server.
-      onwarn: (warning, warn) => {
-        if (warning.code !== "MODULE_LEVEL_DIRECTIVE") warn(warning);
+      onLog: (level, log, pass) => {
+        if (log.code !== "MODULE_LEVEL_DIRECTIVE") pass(level, log);
       },
     },
     chunkSizeWarningLimit: 1000,

@@ -171,6 +171,15 @@ bool gives_only_news(const Model& model) {
          (!model.is_partitioned() || model.sql.depends_on_earlier_runs() || reads_itself(model, model.sql));
 }
 
+std::string definition_with(const Model& model, const std::vector<Input>& inputs) {
+  std::string definition = model.definition;
+  for (const Input& input : inputs) {
+    if (gives_only_news(model) && !input.version.definition.empty())
+      definition = digest(definition + input.version.definition);
+  }
+  return definition;
+}
+
 std::vector<const ModelEntry*> upstream_of(const Project& project, const Model& model) {
   // Only an incremental model has rows of its own to look at.
   const bool may_read_itself =

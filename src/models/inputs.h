@@ -39,6 +39,10 @@ Result<Names> input_titles(const Project& project, const Model& model);
 // Whether a partition's SQL gives only what is new since an earlier run, and so cannot take the place of its old rows.
 bool gives_only_news(const Model& model);
 
+// The model's own, joined with those of the models that it reads if it gives only news. Any other is made right by
+// running its partitions again.
+std::string definition_with(const Model& model, const std::vector<Input>& inputs);
+
 bool reads_itself(const Model& model, const Template& script);
 
 // The models that `model` reads.

@@ -74,14 +74,11 @@ class Planning {
 
   Result<void> choose_start() {
     ModelPosition& position = plan_.position = stored_.value_or(ModelPosition());
-    position.definition = model_.definition;
+    position.definition = definition_with(model_, planner_.inputs);
     position.shape = model_.shape;
     position.inputs.clear();
     for (const Input& input : planner_.inputs) {
       if (input.is_followed || input.is_watched) position.inputs[input.title] = input.version;
-      // Any other model is made right by running its partitions again.
-      if (gives_only_news(model_) && !input.version.definition.empty())
-        position.definition = digest(position.definition + input.version.definition);
     }
     plan_.keeps_definition = stored_ && stored_->definition == position.definition;
     const std::string full = fmt::format("rebuild it with `tidegate run {} --full`", printable(model_.name()));

@@ -59,10 +59,11 @@ class ModelRun {
     if (goes_on && stored->state_is_due && reads_itself(model_, model_.state) && !options_.dry_run)
       stored = TG_TRY(catch_up_state(*stored));
     const bool names_some = !options_.partitions.empty();
+    const bool has_rows = table_.state() && table_.state()->rows > 0;
     plan_ = TG_TRY(ModelPlanner{model_, inputs_, sql_, ledgers_, own_folders(context_.target), stored, !goes_on,
-                                options_.accepts_change, names_some, table_.state() && table_.state()->rows > 0}
+                                options_.accepts_change, names_some, has_rows}
                        .plan());
-    if (plan_.rebuilds && names_some)
+    if (plan_.rebuilds && (names_some || (options_.errored && has_rows)))
       return fail(ErrorKind::config, model_.name() + " has to be built whole first",
                   fmt::format("run `tidegate run {}`", printable(model_.name())));
     const std::vector<Partition*> chosen = TG_TRY(choose());
@@ -72,6 +73,9 @@ class ModelRun {
         dropped.push_back(&partition);
     }
     announce(std::ssize(chosen), stored);
+    const int64_t left =
+        std::ranges::count_if(plan_.partitions, &Partition::is_due) - std::ranges::count_if(chosen, &Partition::is_due);
+    if (left > 0) record_.partitions["still_due"] = left;
     if (options_.dry_run) return {};
 
     const auto on_rows = [&](int64_t rows) { context_.observer.advanced(model_.name(), rows); };

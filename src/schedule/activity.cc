@@ -15,8 +15,8 @@ constexpr Micros usual_interval = 5 * one_second;
 constexpr Micros watched_interval = one_second / 2;
 constexpr Micros longest_silence = one_minute;
 
-std::string path_of(const std::string& name, std::string_view ending) {
-  return fmt::format("{}/{}.{}", folder, path_safe(name), ending);
+std::string path_of(const Activity& activity, std::string_view ending) {
+  return fmt::format("{}/{}.{}", folder, path_safe(activity.id), ending);
 }
 
 Result<Activity> parse_activity(const std::string& text) {
@@ -62,14 +62,14 @@ Result<std::vector<Activity>> read_activities(Store& store, Host& host) {
     if (!text) continue;
     Activity activity = TG_TRY(
         within(store.uri(path) + " cannot be read", catching([&] { return parse_activity(*text); }), "delete it"));
-    if (host.now() - activity.seen_at < longest_silence && !host.has_ended(activity.process))
-      all.push_back(std::move(activity));
+    activity.has_died = host.now() - activity.seen_at >= longest_silence || host.has_ended(activity.process);
+    all.push_back(std::move(activity));
   }
   return all;
 }
 
 Result<void> ask_to_cancel(Store& store, const Activity& activity) {
-  return store.put(path_of(activity.name, "cancel"), activity.id);
+  return store.put(path_of(activity, "cancel"), activity.id);
 }
 
 bool Beacon::is_watched() { return !environment(watched_variable).empty(); }
@@ -85,15 +85,27 @@ void Beacon::begin(const std::string& bucket, const std::string& name) {
   });
 }
 
+Result<void> Beacon::remove_dead() {
+  Names paths;
+  for (const Activity& other : TG_TRY(read_activities(*store_, host_))) {
+    if (other.has_died && other.name == activity_.name)
+      paths.insert(paths.end(), {path_of(other, "json"), path_of(other, "cancel")});
+  }
+  return remove_all(*store_, paths);
+}
+
 Result<void> Beacon::beat(const std::string& bucket) {
-  if (!store_) store_ = TG_TRY(open_store(bucket));
+  if (!store_) {
+    store_ = TG_TRY(open_store(bucket));
+    TG_TRY(remove_dead());
+  }
   std::unique_lock lock(mutex_);
   Activity shown = activity_;
   lock.unlock();
   shown.process = host_.self();
   shown.seen_at = host_.now();
-  TG_TRY(store_->put(path_of(shown.name, "json"), pretty_json(shown.to_json())));
-  if (TG_TRY(get_if_present(*store_, path_of(shown.name, "cancel"))) != shown.id) return {};
+  TG_TRY(store_->put(path_of(shown, "json"), pretty_json(shown.to_json())));
+  if (TG_TRY(get_if_present(*store_, path_of(shown, "cancel"))) != shown.id) return {};
   warn(shown.name, "it was cancelled on the web page");
   host_.cancel_work();
   return {};
@@ -104,8 +116,7 @@ void Beacon::end() {
   const std::shared_ptr<Store> store = std::exchange(store_, nullptr);
   if (std::exchange(has_failed_, false) || !store) return;
   const FinishDespiteSignal despite;
-  Names paths{path_of(activity_.name, "json")};
-  if (host_.was_cancelled()) paths.push_back(path_of(activity_.name, "cancel"));
+  const Names paths{path_of(activity_, "json"), path_of(activity_, "cancel")};
   if (const Result<void> removed = remove_all(*store, paths); !removed)
     warn(activity_.name, "the web page may show it as running for a minute more: " + removed.error().message);
 }

@@ -6,7 +6,7 @@
 #include "run/observer.h"
 #include "schedule/host.h"
 
-// What is running now, as every machine can see it: .tidegate/running/<name>.json. It is only for people to watch.
+// What is running now, as every machine can see it: .tidegate/running/<id>.json. It is only for people to watch.
 // A run that is over within seconds writes none.
 namespace tidegate {
 
@@ -28,10 +28,12 @@ struct Activity {
   Micros seen_at = 0;
   std::map<std::string, Work> tables;  // Those under way, by their titles.
 
+  bool has_died = false;  // Or has been silent for long.
+
   Json to_json() const;
 };
 
-// Not those of processes that have died, or have been silent for long.
+// That of a process which has died stays until a later run under its name writes one.
 Result<std::vector<Activity>> read_activities(Store& store, Host& host);
 
 // Its process stops within seconds, and nothing is lost.
@@ -58,6 +60,7 @@ class Beacon final : public Observer {
   void finished(const std::string& table, const TableRecord& record) override;
 
  private:
+  Result<void> remove_dead();
   Result<void> beat(const std::string& bucket);
   void end();
 

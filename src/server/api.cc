@@ -55,6 +55,7 @@ struct Api::Survey {
 struct Api::Activities {
   std::vector<std::pair<Activity, std::shared_ptr<Store>>> all;
   Names names;  // Of the assets that they run, or write tables of.
+  Deaths deaths;
   Names warnings;
 };
 
@@ -113,13 +114,15 @@ Result<Views> Api::views() {
   const std::string version =
       *TG_TRY(readings_.get<std::string>({"version"}, [this] { return version_of_project(project_); }));
   const std::scoped_lock lock(mutex_);
-  if (!catalogue_ || catalogue_->version() != version) catalogue_ = TG_TRY(Catalogue::open(project_, version));
+  if (!catalogue_ || catalogue_->version() != version)
+    catalogue_ = TG_TRY(Catalogue::open(project_, version, statuses_));
   return Views{catalogue_, max_age_};
 }
 
 Result<std::shared_ptr<const Api::Survey>> Api::survey(const Request& request) {
-  const Views present = TG_TRY(views());
+  Views present = TG_TRY(views());
   const bool is_fresh = TG_TRY(wants_fresh(request));
+  present.deaths = TG_TRY(activities(present, is_fresh))->deaths;
   const std::string stamp = fmt::format("{} {} {}", present.catalogue->version(), jobs_.ended(), changes_.load());
   return readings_.get<Survey>({"survey", stamp, is_fresh}, [present, is_fresh]() -> Result<Survey> {
     const std::vector<Surveyed> all = TG_TRY(present.survey(is_fresh));
@@ -135,6 +138,10 @@ Result<std::shared_ptr<const Api::Activities>> Api::activities(const Views& view
       const auto listed = store.and_then([](const auto& opened) { return read_activities(*opened, this_host()); });
       if (!listed) found.warnings.push_back("what is running is not known: " + listed.error().message);
       for (const Activity& one : listed.value_or(std::vector<Activity>())) {
+        if (one.has_died) {
+          found.deaths[one.name] = std::max(found.deaths[one.name], one.seen_at);
+          continue;
+        }
         found.all.emplace_back(one, *store);
         found.names.push_back(one.name);
         ids += one.id;
@@ -165,13 +172,15 @@ Result<Reply> Api::activity(const Request& request) {
       {{"running", running(*found)}, {"runs", runs}, {"jobs", jobs_.list()}, {"warnings", found->warnings}});
 }
 
-Result<Reply> Api::details(const Views& views, const Asset& asset, const Request& request) {
+Result<Reply> Api::details(Views views, const Asset& asset, const Request& request) {
+  const bool is_fresh = TG_TRY(wants_fresh(request));
+  views.deaths = TG_TRY(activities(views, is_fresh))->deaths;
   const auto history =
       static_cast<size_t>(TG_TRY(request.number("last", asset.kind == Kind::workflow ? 30 : 60, 1, 1000)));
-  const Readings::Wanted wanted{
-      fmt::format("{} {} {}", name_of(asset.kind), history, asset.name),
-      fmt::format("{} {} {}", views.catalogue->version(), jobs_.ended(), views.catalogue->stamp(asset)),
-      TG_TRY(wants_fresh(request))};
+  const Readings::Wanted wanted{fmt::format("{} {} {}", name_of(asset.kind), history, asset.name),
+                                fmt::format("{} {} {} {}", views.catalogue->version(), jobs_.ended(), changes_.load(),
+                                            views.catalogue->stamp(asset)),
+                                is_fresh};
   return *TG_TRY(
       readings_.get<Reply>(wanted, [views, &asset, history] { return dated(views.details(asset, history)); }));
 }

@@ -31,13 +31,14 @@ class Api {
   Names running(const Activities& activities) const;
 
   Result<Reply> activity(const Request& request);
-  Result<Reply> details(const Views& views, const Asset& asset, const Request& request);
+  Result<Reply> details(Views views, const Asset& asset, const Request& request);
   Result<Reply> partitions(const Views& views, const Asset& asset, const Request& request);
   Result<Reply> cancel(const Views& views, const Asset& asset);
   Result<Reply> query(const Request& request);
 
   std::string project_;
   Micros max_age_;
+  StatusReader statuses_;
   std::mutex mutex_;
   std::shared_ptr<const Catalogue> catalogue_;
   std::string activity_ids_;          // As last seen,

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/parallel.h"
-#include "models/inputs.h"
+#include "models/ledger.h"
 #include "schedule/schedule_status.h"
 #include "schedule/turn.h"
 #include "schedule/workflow_run.h"
@@ -18,8 +18,19 @@ using Kind = Runnable::Kind;
 // Reading the status of such a pipeline connects to somebody's production database.
 constexpr Micros least_age_with_log = 15 * one_second;
 
-bool follows_log(const Condition& condition) {
-  return std::ranges::contains(condition.status.tables, name_of(Method::log_based), &TableStatus::method);
+Result<void> read_model(const Project& project, const Model& model, Condition& condition) {
+  condition.inputs = TG_TRY(input_titles(project, model));
+  const std::vector<TableStatus>& tables = condition.status.tables;
+  if (tables.empty() || tables[0].position.is_null()) return {};
+  const ModelPosition stored = TG_TRY(ModelPosition::from_json(tables[0].position));
+  const bool needs_inputs = gives_only_news(model) && !upstream_of(project, model).empty();
+  const std::vector<Input> inputs = needs_inputs ? TG_TRY(open_inputs(project, model)) : std::vector<Input>();
+  condition.is_redefined = stored.definition != definition_with(model, inputs);
+  for (const auto& [title, version] : stored.inputs) {
+    if (!condition.is_redefined && !std::ranges::contains(condition.inputs, title))
+      condition.lost_inputs.push_back(title);
+  }
+  return {};
 }
 
 Result<void> read_runs(Store& store, const std::string& name, const Condition& before, Condition& condition) {
@@ -51,14 +62,15 @@ std::string title_of(const Asset& asset, const std::string& table) {
   return asset.kind == Kind::model ? table : asset.name + "." + table;
 }
 
-Result<std::shared_ptr<const Catalogue>> Catalogue::open(const std::string& folder, std::string version) {
+Result<std::shared_ptr<const Catalogue>> Catalogue::open(const std::string& folder, std::string version,
+                                                         StatusReader& statuses) {
   Result<Project> project = Project::open(folder);
   if (!project) return fail(project.error().message, project.error().hint);  // No fault of the request's.
-  return std::make_shared<const Catalogue>(*std::move(project), std::move(version));
+  return std::make_shared<const Catalogue>(*std::move(project), std::move(version), statuses);
 }
 
-Catalogue::Catalogue(Project project, std::string version)
-    : project_(std::move(project)), version_(std::move(version)) {
+Catalogue::Catalogue(Project project, std::string version, StatusReader& statuses)
+    : project_(std::move(project)), version_(std::move(version)), statuses_(statuses) {
   const auto shown = [&](const std::string& path) {
     return path.starts_with(project_.folder() + "/") ? path.substr(project_.folder().size() + 1) : path;
   };
@@ -112,7 +124,7 @@ std::string Catalogue::stamp(const Asset& asset) const {
 }
 
 Result<void> Catalogue::read(const Asset& asset, const Condition& before, Condition& condition) const {
-  if (asset.home != nullptr) condition.status = TG_TRY(read_status(*asset.home, std::nullopt));
+  if (asset.home != nullptr) condition.status = TG_TRY(statuses_.read(*asset.home));
   const Runnable runnable = TG_TRY(asset.runnable);
   const std::shared_ptr<Store> store = TG_TRY(stores_.at(runnable.bucket));
   TG_TRY(add_schedule_status(runnable, std::nullopt, condition.status));
@@ -121,8 +133,7 @@ Result<void> Catalogue::read(const Asset& asset, const Condition& before, Condit
     return check_workflow(project_, *runnable.workflow);
   }
   TG_TRY(read_runs(*store, asset.name, before, condition));
-  if (asset.model != nullptr) condition.inputs = TG_TRY(input_titles(project_, *asset.model));
-  return {};
+  return asset.model != nullptr ? read_model(project_, *asset.model, condition) : Result<void>();
 }
 
 std::shared_ptr<const Condition> Catalogue::condition(const Asset& asset, size_t history, Micros max_age) const {
@@ -137,7 +148,7 @@ std::shared_ptr<const Condition> Catalogue::condition(const Asset& asset, size_t
                  .history = history,
                  .read_at = now()};
   if (!next.stamp.empty() && next.stamp == before->stamp && before->history >= history &&
-      next.read_at - before->read_at < std::max(max_age, follows_log(*before) ? least_age_with_log : 0))
+      next.read_at - before->read_at < std::max(max_age, follows_log(before->status) ? least_age_with_log : 0))
     return before;
   if (const Result<void> done = catching([&] { return read(asset, *before, next); }); !done) {
     next.status.problems.insert(next.status.problems.begin(), done.error());

@@ -5,7 +5,7 @@
 
 #include "schedule/runnable.h"
 #include "schedule/session_log.h"
-#include "sync/status.h"
+#include "server/status_reader.h"
 
 namespace tidegate::web {
 
@@ -26,6 +26,9 @@ struct Condition {
   std::vector<SessionRecord> sessions;                                         // Of a workflow, likewise.
   Names inputs;                                                                // Of a model, by their titles.
 
+  Names lost_inputs;          // Those that it last ran with, and that the project no longer has.
+  bool is_redefined = false;  // Since it last ran.
+
   std::string stamp;
   size_t history = 0;
   Micros read_at = 0;
@@ -34,8 +37,10 @@ struct Condition {
 // A project as its files were at one time. Threads may share it.
 class Catalogue {
  public:
-  static Result<std::shared_ptr<const Catalogue>> open(const std::string& folder, std::string version);
-  Catalogue(Project project, std::string version);
+  // `statuses` must outlive it.
+  static Result<std::shared_ptr<const Catalogue>> open(const std::string& folder, std::string version,
+                                                       StatusReader& statuses);
+  Catalogue(Project project, std::string version, StatusReader& statuses);
 
   const Project& project() const { return project_; }
   const std::string& version() const { return version_; }
@@ -59,6 +64,7 @@ class Catalogue {
 
   Project project_;
   std::string version_;
+  StatusReader& statuses_;
   std::vector<Asset> assets_;
   std::map<std::string, Result<std::shared_ptr<Store>>> stores_;
   mutable std::mutex mutex_;

@@ -18,6 +18,23 @@ bool is_ignored(const Model& model, const std::string& title) {
          });
 }
 
+// What a run that has succeeded does not rule out.
+std::optional<Health> fault_of_model(const Condition& condition) {
+  if (!condition.lost_inputs.empty())
+    return Health{Level::failed, fmt::format("it reads {}, which the project no longer has", condition.lost_inputs[0])};
+  for (const TableStatus& table : condition.status.tables) {
+    const Json::json_pointer errored("/partitions/errored");
+    if (table.state.contains(errored))
+      return Health{Level::failed, "it has " + counted(table.state.at(errored).get<int64_t>(), "errored partition")};
+    if (table.last && table.last->partitions.contains("still_due"))
+      return Health{
+          Level::stale,
+          "its last run left " + counted(table.last->partitions.at("still_due").get<int64_t>(), "partition") + " due"};
+  }
+  if (condition.is_redefined) return Health{Level::stale, "its definition has changed since it last ran"};
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::string_view Health::name() const {
@@ -47,14 +64,20 @@ std::optional<Micros> last_success(const Condition& condition) {
 }
 
 Health health_of(const Asset& asset, const Condition& condition,
-                 const std::function<std::optional<Micros>(const std::string&)>& changed_at, Micros max_age) {
+                 const std::function<std::optional<Micros>(const std::string&)>& changed_at, Micros max_age,
+                 const Deaths& deaths) {
   const PipelineStatus& status = condition.status;
   for (const Error& problem : status.problems) {
     if (problem.kind != ErrorKind::interrupted) return {Level::failed, problem.message};
   }
-  if (!status.problems.empty()) return {Level::stale, "its last run was interrupted"};
-  const std::optional<Micros> succeeded_at = last_success(condition);
   const std::vector<PastRun> runs = past_runs(condition);
+  // A workflow's sessions tell of that themselves.
+  const auto death = asset.kind == Runnable::Kind::workflow ? deaths.end() : deaths.find(asset.name);
+  if (death != deaths.end() && (runs.empty() || runs[0].started_at + runs[0].duration < death->second))
+    return {Level::failed, "the process of its last run has died; nothing is lost"};
+  if (!status.problems.empty()) return {Level::stale, "its last run was interrupted"};
+  if (auto health = asset.model != nullptr ? fault_of_model(condition) : std::nullopt) return *std::move(health);
+  const std::optional<Micros> succeeded_at = last_success(condition);
   if (!succeeded_at && runs.empty()) return {Level::unrun, "it has not run yet"};
   if (!succeeded_at) return {Level::stale, "no run has brought all of it up to date"};
   if (!status.next_runs.empty() && status.running_in.empty() && now() - status.next_runs[0].due_at > longest_delay)

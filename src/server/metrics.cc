@@ -75,6 +75,8 @@ std::string metrics_text(const std::vector<Surveyed>& all, const Names& running)
     }
     if (!status.next_runs.empty())
       gauges.time("next_run_timestamp_seconds", "When its next run is due.", labels, status.next_runs[0].due_at);
+    if (follows_log(status))
+      gauges.count("log_reachable", "0 if the lag of its change log is not known.", labels, status.log.has_value());
     if (status.log) gauges.count("wal_held_bytes", "WAL that Postgres keeps for it.", labels, status.log->held_bytes);
     for (const TableStatus& table : status.tables)
       add_table(table, fmt::format("{},{}", labels, label("table", table.name)), gauges);

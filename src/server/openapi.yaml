@@ -250,7 +250,7 @@ paths:
             Tidegate-Truncated: { description: With csv, schema: { type: boolean } }
           content:
             application/json: { schema: { $ref: "#/components/schemas/Rows" } }
-            text/csv: {}
+            text/csv: { schema: { type: string } }
         default: { $ref: "#/components/responses/Refusal" }
 
 components:
@@ -374,8 +374,12 @@ components:
             definition:
               type: [object, "null"]
               description: Null if its file cannot be read
-              required: [sql, incremental, partitioned_by]
-              properties: { sql: *text, incremental: *flag, partitioned_by: { enum: [glob, sql, table, null] } }
+              required: [sql, incremental, partitioned_by, forces_rebuild]
+              properties:
+                sql: *text
+                incremental: *flag
+                partitioned_by: { enum: [glob, sql, table, null] }
+                forces_rebuild: { type: boolean, description: "It has changed, so the next run builds the table again" }
     Workflow:
       allOf:
         - $ref: "#/components/schemas/Details"

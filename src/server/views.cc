@@ -93,8 +93,9 @@ Json summary_of(const Surveyed& one) {
           {"recent_runs", std::move(runs)}};
 }
 
-Json definition_of(const Model& model) {
-  return {{"sql", model.sql.text()},
+Json definition_of(const Model& model, const Condition& condition) {
+  return {{"forces_rebuild", condition.is_redefined && model.incremental && model.on_change == Model::OnChange::reset},
+          {"sql", model.sql.text()},
           {"incremental", model.incremental},
           {"partitioned_by",
            std::array<Json, 4>{nullptr, "glob", "sql", "table"}.at(static_cast<size_t>(model.partitions.source))}};
@@ -113,7 +114,7 @@ Result<std::vector<Surveyed>> Views::survey(bool is_fresh) const {
     const Asset* owner = catalogue->owner_of(title);
     return owner == nullptr ? std::nullopt : change_in(*owner, *all[owner - assets.data()].condition, title);
   };
-  for (Surveyed& one : all) one.health = health_of(*one.asset, *one.condition, changed_at, max_age);
+  for (Surveyed& one : all) one.health = health_of(*one.asset, *one.condition, changed_at, max_age, deaths);
   return all;
 }
 
@@ -131,11 +132,12 @@ Json Views::details(const Asset& asset, size_t history) const {
     return owner == nullptr ? std::nullopt
                             : change_in(*owner, *catalogue->condition(*owner, recent_runs, oldest_condition), title);
   };
-  Json json = summary_of({&asset, condition, health_of(asset, *condition, changed_at, max_age)});
+  Json json = summary_of({&asset, condition, health_of(asset, *condition, changed_at, max_age, deaths)});
   json["status"] = condition->status.to_json();
   json["warnings"] = condition->status.warnings;
   json["timezone"] = asset.runnable ? asset.runnable->timing->zone : catalogue->project().timezone();
-  if (asset.kind == Kind::model) json["definition"] = asset.model != nullptr ? definition_of(*asset.model) : Json();
+  if (asset.kind == Kind::model)
+    json["definition"] = asset.model != nullptr ? definition_of(*asset.model, *condition) : Json();
   Json past = Json::array();
   for (const auto& [name, run] : condition->runs | std::views::take(history)) past.push_back(json_of(*run));
   for (const SessionRecord& session : condition->sessions | std::views::take(history)) {

@@ -13,7 +13,8 @@ struct Surveyed {
 
 struct Views {
   std::shared_ptr<const Catalogue> catalogue;
-  Micros max_age = 0;  // See health_of.
+  Micros max_age = 0;  // See health_of for these two.
+  Deaths deaths;
 
   // Every asset. Unless `is_fresh`, a change that is no run may take a minute to show.
   Result<std::vector<Surveyed>> survey(bool is_fresh) const;

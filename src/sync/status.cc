@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "sources/window.h"
 #include "sync/log_run.h"
 #include "sync/state.h"
 
@@ -38,6 +39,7 @@ Result<void> read_bookmark(const Target& target, const PipelineTable& spec, Tabl
   if (spec.source.method_is_open) status.method = name_of(bookmark->method);
   status.bookmark = TG_TRY(bookmark->describe());
   status.state = TG_TRY(state_entry(*bookmark));
+  if (!bookmark->reset) status.position = bookmark->position;
   if (bookmark->log_position()) status.log_position = bookmark->position;
   if (bookmark->reset) status.notes.emplace_back("its bookmark was reset, so the next run loads it afresh");
   std::ranges::move(TG_TRY(bookmark->notes()), std::back_inserter(status.notes));
@@ -74,6 +76,15 @@ Result<void> read_log(const Target& target, const std::vector<PipelineTable>& sp
   return {};
 }
 
+// Not a run of only some of the due partitions, nor one of an older window than the table has.
+bool brings_up_to_date(const RunRecord& run, const TableRecord& record, const TableStatus& table, Reader reader) {
+  if (record.error || record.partitions.contains("still_due")) return false;
+  if (table.method != name_of(Method::window) || !run.session) return true;
+  const Result<Coverage> covered = Coverage::from_json(table.position);
+  const Micros reach = reader == Reader::api ? one_day - 1 : 0;  // One that is asked by date gives the whole day.
+  return !covered || covered->spans.empty() || *run.session + reach >= covered->spans.back().to;
+}
+
 Result<void> read_runs(const Target& target, Micros fresh_since, PipelineStatus& status) {
   int searched = 0;
   const auto visit = [&](const RunRecord& run) {
@@ -85,7 +96,8 @@ Result<void> read_runs(const Target& target, Micros fresh_since, PipelineStatus&
       }
       if (table == status.tables.end()) continue;
       if (!table->last) table->last = record;
-      if (!table->succeeded_at && !record.error) table->succeeded_at = run.started_at;
+      if (!table->succeeded_at && brings_up_to_date(run, record, *table, target.pipeline().reader))
+        table->succeeded_at = run.started_at;
     }
     if (!status.last_run) status.last_run = run;
     const bool found_all =
@@ -97,7 +109,7 @@ Result<void> read_runs(const Target& target, Micros fresh_since, PipelineStatus&
 
 }  // namespace
 
-Result<PipelineStatus> read_status(const Pipeline& pipeline, std::optional<Micros> max_age) {
+Result<PipelineStatus> read_status(const Pipeline& pipeline, std::optional<Micros> max_age, bool asks_source) {
   const Target target = TG_TRY(Target::open(pipeline));
   PipelineStatus status{.name = pipeline.name, .is_model = pipeline.reader == Reader::model};
   const auto title_of = [&](const std::string& table) { return status.is_model ? table : pipeline.name + "." + table; };
@@ -112,7 +124,7 @@ Result<PipelineStatus> read_status(const Pipeline& pipeline, std::optional<Micro
     const Result<void> read = read_bookmark(target, spec, status.tables.back());
     if (!read) problem(title_of(spec.name), read.error());
   }
-  if (const Result<void> asked = read_log(target, specs, problem, status); !asked) {
+  if (const Result<void> asked = asks_source ? read_log(target, specs, problem, status) : Result<void>(); !asked) {
     status.warnings.push_back(
         fmt::format("{}: the lag of its log is not known: {}", pipeline.name, asked.error().message));
   }

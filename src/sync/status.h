@@ -19,6 +19,7 @@ struct TableStatus {
   std::optional<Micros> succeeded_at;  // The start of the newest run that brought it up to date.
   std::optional<int64_t> rows;         // As any reader counts them.
   std::optional<Micros> changed_at;    // When rows last came or went.
+  Json position;                       // Its bookmark's. Null if it has none, or that was reset.
   Json log_position;                   // Null unless it follows a log.
   std::optional<int64_t> lag_bytes;    // Of the log since then.
   Names notes;
@@ -50,6 +51,6 @@ struct PipelineStatus {
 };
 
 // Reads the bucket. It asks the source only about its change log, and does without that if it cannot be reached.
-Result<PipelineStatus> read_status(const Pipeline& pipeline, std::optional<Micros> max_age);
+Result<PipelineStatus> read_status(const Pipeline& pipeline, std::optional<Micros> max_age, bool asks_source = true);
 
 }  // namespace tidegate

@@ -3,7 +3,7 @@ import type { Details } from "../api/types";
 import { about, capital } from "../format";
 import { Fact } from "../parts/Card";
 import { Failure, Warnings } from "../parts/Notice";
-import { Badge } from "../parts/State";
+import { Badge, toneOf } from "../parts/State";
 import { Time } from "../parts/Time";
 import { BackfillButton } from "./BackfillButton";
 import { Dock } from "./Dock";
@@ -24,7 +24,7 @@ export function AssetPage({ asset, actions, facts, children }: Props): ReactNode
   const health = useHealth()(asset);
   const { problems, schedules } = asset.status;
   const schedule = schedules.find((one) => one.kind === "run");
-  const isStale = asset.health === "stale" && problems.length === 0;
+  const needsReason = health !== "running" && problems.length === 0;
   return (
     <>
       <title>{`${asset.name} · tidegate`}</title>
@@ -33,7 +33,7 @@ export function AssetPage({ asset, actions, facts, children }: Props): ReactNode
           <div className="row">
             <h1>{asset.name}</h1>
             <Badge state={health} />
-            {isStale && <span className="warn ink">{asset.reason}</span>}
+            {needsReason && <span className={`${toneOf(health)} ink`}>{asset.reason}</span>}
           </div>
           <p className="muted">
             {capital(asset.kind)}

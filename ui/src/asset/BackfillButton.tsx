@@ -3,9 +3,10 @@ import type { ReactNode } from "react";
 import type { Details } from "../api/types";
 import { OrderButton } from "./OrderButton";
 
-/** Only what has a schedule has sessions to fill in. */
+/** Only what has a schedule or a window has sessions to fill in. */
 export function BackfillButton({ asset: { kind, name, status, timezone } }: { asset: Details }): ReactNode {
-  if (!status.schedules.some((schedule) => schedule.kind === "run")) return null;
+  const hasWindow = status.tables?.some((table) => table.method === "window");
+  if (!hasWindow && !status.schedules.some((schedule) => schedule.kind === "run")) return null;
   const content = (
     <>
       <p className="muted">

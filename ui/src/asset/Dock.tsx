@@ -71,7 +71,7 @@ export function Dock({ asset }: { asset: Asset }): ReactNode {
           <Badge state={current?.state ?? "running"} />
           <OrderButton
             icon={Square}
-            label="Cancel"
+            label={name === asset.name ? "Cancel" : `Cancel the workflow ${name}`}
             order={{ kind: name === asset.name ? asset.kind : "workflow", name, command: "cancel" }}
           />
           <span className="clipped">

@@ -36,9 +36,11 @@ export function SqlBox({ preview }: { preview?: string }): ReactNode {
   const [timeout_seconds, setPatience] = useState(30);
   const question = { sql, limit, timeout_seconds };
   const [asked, setAsked] = useState(sql === preview ? { question, at: 0 } : undefined);
-  const result = useQuery<Rows>({
+  const result = useQuery({
     queryKey: ["sql", asked],
-    queryFn: asked ? ({ signal }) => answer(api.POST("/query", { body: asked.question, signal })) : skipToken,
+    queryFn: asked
+      ? ({ signal }) => answer(api.POST("/query", { body: asked.question, signal })) as Promise<Rows>
+      : skipToken,
     refetchOnWindowFocus: false,
     refetchOnReconnect: false,
     gcTime: 0,

@@ -16,17 +16,20 @@ import "./model.css";
 
 function Actions({ model: { name, definition } }: { model: Model }): ReactNode {
   const run = { kind: "model", name, command: "run" } as const;
-  const content = (
-    <p>The whole table is built again from its inputs as they are now. Rows whose inputs are gone will be gone too.</p>
-  );
+  const rebuild = {
+    title: `Rebuild all of ${name}?`,
+    action: "Rebuild",
+    danger: true,
+    content: (
+      <p>
+        {definition?.forces_rebuild && "Its definition has changed. "}The whole table is built again from its inputs as
+        they are now. Rows whose inputs are gone will be gone too.
+      </p>
+    ),
+  };
   return (
     <>
-      <OrderButton
-        icon={RotateCcw}
-        label="Full refresh"
-        order={{ ...run, body: { full: true } }}
-        ask={{ title: `Rebuild all of ${name}?`, action: "Rebuild", danger: true, content }}
-      />
+      <OrderButton icon={RotateCcw} label="Full refresh" order={{ ...run, body: { full: true } }} ask={rebuild} />
       {definition?.partitioned_by && definition.incremental && (
         <OrderButton icon={CircleX} label="Refresh errored" order={{ ...run, body: { errored: true } }} />
       )}
@@ -35,6 +38,7 @@ function Actions({ model: { name, definition } }: { model: Model }): ReactNode {
         label={definition?.incremental ? "Incremental refresh" : "Refresh"}
         look="primary"
         order={run}
+        ask={definition?.forces_rebuild ? rebuild : undefined}
       />
     </>
   );

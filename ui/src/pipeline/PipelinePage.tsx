@@ -10,10 +10,15 @@ import { Loaded } from "../parts/Notice";
 import { Saving } from "./Saving";
 import { TableList } from "./TableList";
 
+const verifiable = ["postgres", "mysql", "mariadb", "sqlite", "database"];
+
 export function PipelinePage({ name }: { name: string }): ReactNode {
-  const actions = (
+  const actions = (source: string | null): ReactNode => (
     <>
-      <OrderButton icon={ShieldCheck} label="Verify" order={{ kind: "pipeline", name, command: "verify" }} />
+      {" "}
+      {verifiable.includes(source ?? "") && (
+        <OrderButton icon={ShieldCheck} label="Verify" order={{ kind: "pipeline", name, command: "verify" }} />
+      )}
       <OrderButton icon={Play} label="Run" look="primary" order={{ kind: "pipeline", name, command: "run" }} />
     </>
   );
@@ -30,7 +35,7 @@ export function PipelinePage({ name }: { name: string }): ReactNode {
           </>
         );
         return (
-          <AssetPage asset={pipeline} actions={actions} facts={facts}>
+          <AssetPage asset={pipeline} actions={actions(pipeline.source)} facts={facts}>
             <TableList pipeline={pipeline} />
             {pipeline.runs.length > 0 && (
               <div className="cards">

@@ -29,8 +29,9 @@ function TableRow({ name, table }: { name: string; table: TableStatus }): ReactN
   const result = table.last_result;
   const content = (
     <p>
-      Every row of <strong>{table.name}</strong> is read from the source again, and replaces what the lake holds. Rows
-      that the source no longer has will be gone. Readers see the old rows until the load is complete.
+      Every row of <strong>{table.name}</strong> is read from the source again. Rows that the source no longer has are
+      deleted; with <code>write_mode: append</code> they stay in the history. Readers see the old rows until the load is
+      complete.
     </p>
   );
   return (
@@ -49,7 +50,7 @@ function TableRow({ name, table }: { name: string; table: TableStatus }): ReactN
       </th>
       <td>{table.method}</td>
       <td>
-        <code className="message">{table.bookmark || nothing}</code>
+        <code>{table.bookmark || nothing}</code>
       </td>
       <td className="number">{count(table.total_rows)}</td>
       <td>{changesOf(table)}</td>
@@ -92,7 +93,9 @@ export function TableList({ pipeline }: { pipeline: Pipeline }): ReactNode {
               <th>Table</th>
               <th>Method</th>
               <th>Bookmark</th>
-              <th className="number">Rows</th>
+              <th className="number" title="With write_mode: append, each version counts">
+                Rows
+              </th>
               <th>Last run</th>
               <th className="number" title="Since the start of its last successful run">
                 Lag
