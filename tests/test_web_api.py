@@ -14,7 +14,6 @@ from support.project import Project, full, incremental, log_based
 from support.schedules import GATE, MARK, Flow, at, put, running
 from support.web import description, serving
 
-
 WATCHED = {"TIDEGATE_WATCHED": "1"}
 
 
