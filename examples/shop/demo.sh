@@ -35,3 +35,4 @@ step "And the model follows it."
 tidegate query "FROM revenue ORDER BY day DESC LIMIT 3"
 
 step "The project is in $folder, and its Iceberg tables in $folder/lake."
+step "To see it in a browser: $1 serve --project $folder"
