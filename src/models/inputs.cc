@@ -175,7 +175,7 @@ std::string definition_with(const Model& model, const std::vector<Input>& inputs
   std::string definition = model.definition;
   for (const Input& input : inputs) {
     if (gives_only_news(model) && !input.version.definition.empty())
-      definition = digest(definition + input.version.definition);
+      definition = digest(definition.append(input.version.definition));
   }
   return definition;
 }

@@ -3,7 +3,7 @@
 // The assembler finds the files: CMakeLists.txt gives it their folder.
 #define TG_EMBED(symbol, file)                                                                                  \
   asm(".pushsection .rodata\n.global " #symbol "\n" #symbol ":\n.incbin \"" file "\"\n.byte 0\n.popsection\n"); \
-  extern "C" const char symbol[]
+  extern "C" const char(symbol)[]
 
 TG_EMBED(tidegate_page, "index.html");
 TG_EMBED(tidegate_script, "app.js");

@@ -40,7 +40,7 @@ Result<Order> order_for(const Asset& asset, const std::string& command, const Re
   for (const std::string flag : {"session", "from", "to"}) {
     const std::string time = TG_TRY(fields.text(flag));
     if (time.empty() && (flag != "from" || command != "backfill")) continue;
-    TG_TRY(within(quote(flag), parse_session_time(time, runnable.timing->zone)));
+    std::ignore = TG_TRY(within(quote(flag), parse_session_time(time, runnable.timing->zone)));
     order.flags.push_back(fmt::format("--{}={}", flag, time));
   }
   const Names tables = TG_TRY(fields.texts("tables"));
