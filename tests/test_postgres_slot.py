@@ -190,6 +190,7 @@ def test_a_gap_in_the_publication_is_noticed(project, pg, before, after):
 def test_the_slot_waits_for_a_table_that_a_run_left_out_and_passes_other_tables_writes(project, pg):
     start(project, pg)
     pg.sql("INSERT INTO t VALUES (1); INSERT INTO b VALUES (3)")
+    pg.sql("CHECKPOINT")
     pg.sql("CREATE TABLE busy AS SELECT repeat('x', 1000) FROM generate_series(1, 100000)")
     ((lsn,),) = pg.sql("SELECT pg_current_wal_lsn()")
     project.run("--table", "t")
@@ -207,6 +208,7 @@ def test_the_slot_waits_for_a_table_that_a_run_left_out_and_passes_other_tables_
     project.run()
     check(project, pg)
     assert confirmed_passes(pg, lsn)
+    project.run()  # Each advance frees WAL only up to the first restart point that it newly passes.
     assert project.json("status", "shop")["pipelines"][0]["log"]["held_bytes"] < 1e6
 
 
