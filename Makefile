@@ -81,7 +81,7 @@ format: $(BUILD_ENV)/.ready $(TEST_ENV)/.ready ui/node_modules/.ready
 	$(TEST_ENV)/bin/ruff check --no-cache --select I --fix .
 	$(TEST_ENV)/bin/ruff format --no-cache .
 
-bench: build $(TEST_ENV)/.ready $(call tap,dataspoc-pipe) $(call tap,dlt)
+bench: build $(TEST_ENV)/.ready $(call tap,dataspoc-pipe) $(call tap,dlt) $(call tap,peers)
 	cmake --build build -j $(JOBS) --target copy_floor mysql_floor
 	PYTHONPATH=tests $(PYTHON) bench/run.py --build build $(BENCH_ARGS)
 

@@ -10,6 +10,7 @@ import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from support.processes import NO_LOOKUPS
 from support.server import BIN, Server, clean_environment
@@ -23,18 +24,21 @@ class Measurement:
     seconds: float
     peak_mib: float
     output: str
+    cpu_seconds: float = 0
 
     def result(self, name: str) -> int:
         """A figure of the table that this run loaded."""
         return int(json.loads(self.output)["pipelines"][0]["tables"][0][name])
 
 
-def measure(*command: str | Path, env: dict[str, str] | None = None) -> Measurement:
+def measure(*command: str | Path, env: dict[str, str] | None = None, stdin: IO[bytes] | None = None) -> Measurement:
     """A child's peak memory starts at its parent's, so this process must stay small."""
     variables = clean_environment() | NO_LOOKUPS | (env or {})
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
-        child = subprocess.Popen(command, stdout=output, stderr=errors, env=variables)
+        child = subprocess.Popen(
+            command, stdin=stdin or subprocess.DEVNULL, stdout=output, stderr=errors, env=variables
+        )
         _, status, usage = os.wait4(child.pid, 0)
         seconds = time.perf_counter() - start
         child.returncode = os.waitstatus_to_exitcode(status)
@@ -42,7 +46,7 @@ def measure(*command: str | Path, env: dict[str, str] | None = None) -> Measurem
         errors.seek(0)
         if child.returncode != 0:
             sys.exit(f"{command[0]} failed:\n{errors.read()}")
-        return Measurement(seconds, usage.ru_maxrss / 1024, output.read())
+        return Measurement(seconds, usage.ru_maxrss / 1024, output.read(), usage.ru_utime + usage.ru_stime)
 
 
 def median_seconds(measurements: list[Measurement]) -> float:
@@ -101,9 +105,11 @@ class Bench:
     def __init__(self, build: Path, server: Server, scratch: Path, repeats: int) -> None:
         self.bin = build.resolve() / "bin"
         self.url = server.url() + "?sslmode=disable"
+        self.server = server
         self.repeats = repeats
         self.rows = 0
         self.missed = False
+        self.appendix: list[str] = []  # Lines to print beneath the table.
         self._scratch = scratch
         self._day = 0
         print("| Measure | Result | Limit | Details |\n|---|---|---|---|")
@@ -111,10 +117,14 @@ class Bench:
     def project(self, name: str) -> Project:
         return Project(self.bin / "tidegate", self._scratch / name, self.url)
 
-    def fill(self, rows: int) -> None:
+    def fill(self, rows: int, script: str = "orders.sql", stdin: IO[bytes] | None = None) -> None:
         self.rows = rows
-        self._psql("orders.sql")
+        self._psql(script, stdin=stdin)
         self.settle()
+
+    def drop(self, table: str) -> None:
+        self.rows = 0
+        measure(BIN / "psql", "-Xq", "-c", f"DROP TABLE {table}", self.url)
 
     def churn(self, changes: int, script: str = "churn.sql") -> None:
         self._day += 1
@@ -133,6 +143,15 @@ class Bench:
         print(f"| {name} | {result:.3g}{unit} | {limit:g}{unit} | {details} |", flush=True)
         self.missed |= result > limit
 
-    def _psql(self, script: str, *flags: str, **variables: int) -> None:
+    def _psql(self, script: str, *flags: str, stdin: IO[bytes] | None = None, **variables: int) -> None:
         options = [*flags, *(f"--set={name}={value}" for name, value in (variables | {"rows": self.rows}).items())]
-        measure(BIN / "psql", "-Xq", "--set=ON_ERROR_STOP=1", *options, "-f", HERE / "workloads" / script, self.url)
+        measure(
+            BIN / "psql",
+            "-Xq",
+            "--set=ON_ERROR_STOP=1",
+            *options,
+            "-f",
+            HERE / "workloads" / script,
+            self.url,
+            stdin=stdin,
+        )

@@ -26,6 +26,7 @@ PARTS = {
     "verifying": "verifying",
     "syncing": "syncing",
     "web": "web",
+    "peers": "peers",
 }
 
 
@@ -41,6 +42,7 @@ def main() -> None:
         bench = Bench(arguments.build, server, Path(scratch), arguments.repeats)
         for part in arguments.parts or PARTS:
             getattr(importlib.import_module(PARTS[part]), f"measure_{part}")(bench, arguments.rows)
+    print(*bench.appendix, sep="\n")
     if bench.missed:
         sys.exit("a limit was missed")
 
