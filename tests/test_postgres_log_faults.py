@@ -226,9 +226,10 @@ def test_follow_keeps_one_stream_and_stops_cleanly(project, pg):
             catches_up(project, pg)
         assert (pg.slots("active_pid"), project.table("bag").version()) == (stream, quiet)
 
+        # This writes 6 MB of WAL. A round may end within it, and quiet tables then hold back up to 1 MiB for a minute.
         pg.sql("CREATE TABLE busy AS SELECT generate_series(1, 100000)")
         ((lsn,),) = pg.sql("SELECT pg_current_wal_lsn()")
-        wait_until(lambda: pg.slots(f"confirmed_flush_lsn >= '{lsn}'") == [(True,)])
+        wait_until(lambda: pg.slots(f"'{lsn}' - confirmed_flush_lsn < {1 << 20}") == [(True,)])
         with constant_writes(pg):
             time.sleep(1)
         pg.sql("INSERT INTO bag VALUES (99)")
@@ -286,8 +287,8 @@ def test_follow_never_stands_in_for_a_synchronous_standby(project):
             commit = threading.Thread(target=session.execute, args=("DELETE FROM t WHERE id = 1",))
             commit.start()
             wait_until(lambda: len(project.table().rows()) == 199)
-            pg.sql("INSERT INTO t VALUES (1000)")
             ((lsn,),) = pg.sql("SELECT pg_current_wal_lsn()")
+            pg.sql("INSERT INTO t VALUES (1000)")
             wait_until(lambda: len(project.table().rows()) == 200 and pg.slots(f"confirmed_flush_lsn >= '{lsn}'")[0][0])
             waiting = pg.sql("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'")
             commit.join()
