@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <bit>
 #include <chrono>
+#include <cstring>
 
 #include "base/text.h"
 
@@ -90,31 +92,46 @@ std::optional<Micros> scan_offset(Scanner& in) {
   return west ? -offset : offset;
 }
 
+// Eight bytes in the form of `shape`, whose zeros stand for digits.
+class DigitPairs {
+ public:
+  DigitPairs(const char* text, std::string_view shape, uint64_t digit_bytes) {
+    const uint64_t values = little_endian(text) ^ little_endian(shape.data());
+    // A digit's value overflows into its top bit if it is above 9, and any other byte's if it is above 0.
+    const uint64_t room = 0x7F7F7F7F7F7F7F7F - (digit_bytes & 0x0909090909090909);
+    misfits_ = (values | (values + room)) & 0x8080808080808080;
+    pairs_ = values * 10 + (values >> 8);
+  }
+
+  bool fit() const { return misfits_ == 0; }
+  unsigned at(int byte) const { return pairs_ >> (8 * byte) & 0xFF; }
+
+ private:
+  static uint64_t little_endian(const char* bytes) {
+    static_assert(std::endian::native == std::endian::little);
+    uint64_t word = 0;
+    std::memcpy(&word, bytes, sizeof word);
+    return word;
+  }
+
+  uint64_t misfits_;
+  uint64_t pairs_;
+};
+
 // "2026-04-27 05:59:48", as nearly every time in a file starts, read with no branch for each character.
 std::optional<Micros> usual_time(std::string_view text) {
-  if (text.size() < 19 || text[4] != '-' || text[7] != '-' || (text[10] != ' ' && text[10] != 'T') || text[13] != ':' ||
-      text[16] != ':')
+  if (text.size() < 19) [[unlikely]]
     return std::nullopt;
-  unsigned highest = 0;
-  const auto pair = [&](size_t at) {
-    const auto tens = static_cast<unsigned>(text[at] - '0');
-    const auto ones = static_cast<unsigned>(text[at + 1] - '0');
-    highest = std::max(highest, std::max(tens, ones));
-    return tens * 10 + ones;
-  };
-  const unsigned century = pair(0);
-  const unsigned year = pair(2);
-  const unsigned month = pair(5);
-  const unsigned day = pair(8);
-  const unsigned hour = pair(11);
-  const unsigned minute = pair(14);
-  const unsigned second = pair(17);
-  if (highest > 9 || hour > 23 || minute > 59 || second > 59) return std::nullopt;
-  const auto date =
-      std::chrono::year(static_cast<int>(century * 100 + year)) / std::chrono::month(month) / std::chrono::day(day);
-  if (!date.ok()) return std::nullopt;
+  const DigitPairs start(text.data(), "0000-00-", 0x00FFFF00FFFFFFFF);
+  const DigitPairs end(text.data() + 2, "00-00-00", 0xFFFF00FFFF00FFFF);
+  const DigitPairs clock(text.data() + 11, "00:00:00", 0xFFFF00FFFF00FFFF);
+  const auto date = std::chrono::year(static_cast<int>(start.at(0) * 100 + start.at(2))) /
+                    std::chrono::month(end.at(3)) / std::chrono::day(end.at(6));
+  if (!start.fit() || !end.fit() || !clock.fit() || (text[10] != ' ' && text[10] != 'T') || clock.at(0) > 23 ||
+      clock.at(3) > 59 || clock.at(6) > 59 || !date.ok()) [[unlikely]]
+    return std::nullopt;
   return std::chrono::sys_days(date).time_since_epoch().count() * one_day +
-         (hour * 3600 + minute * 60 + second) * one_second;
+         (clock.at(0) * 3600 + clock.at(3) * 60 + clock.at(6)) * one_second;
 }
 
 template <typename Clock>
@@ -131,7 +148,7 @@ Micros steady_now() { return read_clock<std::chrono::steady_clock>(); }
 int64_t day_of(Micros time) { return floor_divide(time, one_day); }
 
 std::optional<ParsedTime> parse_timestamp(std::string_view text) {
-  if (const auto usual = usual_time(text)) {
+  if (const auto usual = usual_time(text)) [[likely]] {
     const std::string_view rest = text.substr(19);
     if (rest.empty() || rest == "Z" || rest == "+00" || rest == "+00:00") return ParsedTime{*usual, !rest.empty()};
   }

@@ -28,6 +28,22 @@ TEST(Time, what_is_no_time_is_not_guessed_at) {
   }
 }
 
+TEST(Time, the_usual_form_is_read_as_any_other_whatever_one_byte_is) {
+  for (const std::string usual : {"2024-02-29 23:59:59", "1900-02-28T00:00:00", "9999-12-31 19:09:09"}) {
+    for (size_t place = 0; place < usual.size(); ++place) {
+      for (int byte = 0; byte < 256; ++byte) {
+        std::string text = usual;
+        text[place] = static_cast<char>(byte);
+        const auto quick = parse_timestamp(text);
+        const auto slow = parse_timestamp(text.append(".0"));
+        if (quick && quick->has_offset) continue;  // No fraction may follow that.
+        ASSERT_EQ(quick.has_value(), slow.has_value()) << text;
+        ASSERT_EQ(quick.value_or(ParsedTime()).time, slow.value_or(ParsedTime()).time) << text;
+      }
+    }
+  }
+}
+
 TEST(Time, printing_then_parsing_gives_the_same_time) {
   std::mt19937_64 random(1);
   for (int i = 0; i < 5000; ++i) {

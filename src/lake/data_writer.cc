@@ -27,6 +27,10 @@ DataWriter::DataWriter(iceberg::NewFiles& files, Schema schema, iceberg::Partiti
   if (spec_.fields.empty()) writer_ = std::make_unique<FileWriter>(files_, schema_);
 }
 
+void DataWriter::use_threads(int threads) {
+  if (spec_.fields.empty()) writer_->use_threads(threads);
+}
+
 Result<void> DataWriter::write(const Batch& rows) {
   if (spec_.fields.empty()) return writer_->write(rows);
   iceberg::Partition partition(spec_.fields.size());

@@ -16,6 +16,9 @@ class DataWriter {
   DataWriter(iceberg::NewFiles& files, Schema schema, iceberg::PartitionSpec spec,
              int64_t held_bytes = int64_t{16} << 20);
 
+  // As FileWriter's, for a table with no partitions.
+  void use_threads(int threads);
+
   Result<void> write(const Batch& rows);
 
   // The files, now durable.

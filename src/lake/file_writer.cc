@@ -5,6 +5,7 @@
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <arrow/util/byte_size.h>
+#include <arrow/util/thread_pool.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/arrow/writer.h>
 #include <parquet/file_writer.h>
@@ -18,6 +19,7 @@ namespace {
 
 // Of decoded values. It bounds the writer's memory, and how much a look-up must read to find one key.
 constexpr int64_t row_group_bytes = int64_t{32} << 20;
+constexpr int64_t least_rows_to_share = 4096;
 constexpr std::string_view write_hint =
     "check that the lake can be reached and written and has free space, then run again";
 
@@ -59,13 +61,19 @@ Result<std::vector<iceberg::DataFile>> FileWriter::finish() {
 Result<void> FileWriter::open(const arrow::RecordBatch& sample) {
   const auto columns = TG_TRY(parquet_schema(*schema_));
   const auto settings = TG_TRY(choose_encodings(*columns, sample));
+  if (!encoders_ && threads_ > 1 && sample.num_rows() >= least_rows_to_share)
+    encoders_ = TG_TRY(checked(arrow::internal::ThreadPool::Make(threads_)));
+  const auto sharing = parquet::ArrowWriterProperties::Builder()
+                           .set_use_threads(encoders_ != nullptr)
+                           ->set_executor(encoders_.get())
+                           ->build();
   const iceberg::NewFiles::Name name = files_.add_data(suffix_);
   uri_ = name.uri;
   stream_ = TG_TRY(files_.store().create(name.path));
   const auto root = std::static_pointer_cast<parquet::schema::GroupNode>(columns->schema_root());
   TG_TRY(checked(parquet::arrow::FileWriter::Make(arrow::default_memory_pool(),
                                                   parquet::ParquetFileWriter::Open(stream_, root, settings), schema_,
-                                                  parquet::default_arrow_writer_properties(), &parquet_)));
+                                                  sharing, &parquet_)));
   group_bytes_ = 0;
   return {};
 }

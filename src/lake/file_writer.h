@@ -7,6 +7,9 @@
 #include "iceberg/manifest.h"
 #include "iceberg/table_io.h"
 
+namespace arrow::internal {
+class ThreadPool;
+}
 namespace parquet::arrow {
 class FileWriter;
 }
@@ -23,6 +26,9 @@ class FileWriter {
              int64_t target_bytes = target_file_bytes);
   ~FileWriter();
 
+  // Has so many threads encode the columns of large batches. Call it before the first write.
+  void use_threads(int threads) { threads_ = threads; }
+
   Result<void> write(const Batch& batch);
 
   // The files, now durable. None if no row was written.
@@ -37,6 +43,8 @@ class FileWriter {
   Schema schema_;
   std::string suffix_;
   int64_t target_bytes_;
+  int threads_ = 1;
+  std::shared_ptr<arrow::internal::ThreadPool> encoders_;  // Null until they are worth starting.
   std::vector<iceberg::DataFile> finished_;
 
   // The open file.

@@ -52,12 +52,15 @@ bool MergeWriter::keys_rise(const std::vector<Changes>& parts) {
   bool rise = true;
   for (const Changes& part : parts) {
     const arrow::ArrayData& keys = *part.rows->column_data()[load_.key_[0]];
-    for (int64_t row = 0; row < keys.length; ++row) {
-      const std::optional<int64_t> key = integer_at(keys, row);
-      if (!key) return false;
-      rise = rise && key > greatest_;
-      greatest_ = std::max(greatest_, key);
-    }
+    if (keys.length == 0) continue;
+    if (!integer_at(keys, 0)) return false;  // No key is NULL, so none is an integer.
+    const auto see_all = [&](const auto* values) {
+      for (const int64_t key : std::span(values, keys.length)) {
+        rise = rise && key > greatest_;
+        greatest_ = std::max(greatest_.value_or(key), key);
+      }
+    };
+    keys.type->byte_width() == 4 ? see_all(keys.GetValues<int32_t>(1)) : see_all(keys.GetValues<int64_t>(1));
   }
   return rise;
 }

@@ -84,7 +84,7 @@ Result<Batch> WorkingRows::as_versions(const Changes& changes) {
 Result<void> WorkingRows::write(const Batch& rows, size_t lane) {
   if (rows->num_rows() == 0) return {};
   std::optional<DataWriter>& writer = writers_.at(lane);
-  if (!writer) writer.emplace(load_.new_writer());
+  if (!writer) writer.emplace(load_.new_writer()).use_threads(load_.options_.tasks == 1 ? load_.options_.threads : 1);
   // In slices, since a file's encodings are chosen and its row groups are ended between two batches.
   constexpr int64_t slice_rows = 16384;
   const Batch numbered = arrow::RecordBatch::Make(load_.stored_, rows->num_rows(), rows->columns());

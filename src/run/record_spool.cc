@@ -10,7 +10,7 @@
 namespace tidegate {
 namespace {
 
-constexpr int64_t most_held_bytes = int64_t{16} << 20;
+constexpr int64_t most_held_bytes = int64_t{48} << 20;
 
 }  // namespace
 

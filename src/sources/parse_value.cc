@@ -106,7 +106,7 @@ Misfit parse_decimal(ColumnBuilder& column, std::string_view text) {
   return nullptr;
 }
 
-Misfit parse_time(ColumnBuilder& column, std::string_view text) {
+[[gnu::noinline]] Misfit parse_time(ColumnBuilder& column, std::string_view text) {
   if (column.id() != Id::TIME64) {
     if (text == "infinity" || text == "-infinity") return column.append_infinite_time(text == "infinity");
     if (is_zero_date(text)) return column.append_zero_date();
@@ -123,7 +123,7 @@ Misfit parse_time(ColumnBuilder& column, std::string_view text) {
   return nullptr;
 }
 
-Misfit parse_uuid(ColumnBuilder& column, std::string_view text) {
+[[gnu::noinline]] Misfit parse_uuid(ColumnBuilder& column, std::string_view text) {
   std::string digits(text.substr(0, 64));
   std::erase(digits, '-');
   std::string bytes;

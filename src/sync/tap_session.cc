@@ -16,7 +16,7 @@ constexpr size_t most_unflushed_bytes = size_t{4} << 20;
 constexpr size_t most_streams = 10'000;
 
 // Commits grow with the load, so that a long one does not make thousands.
-constexpr int64_t least_commit_bytes = int64_t{64} << 20;
+constexpr int64_t least_commit_bytes = int64_t{32} << 20;
 constexpr int64_t most_commit_bytes = int64_t{1} << 30;
 
 constexpr const char* broken_hint = "nothing is lost: the next run goes on from the last saved state";
@@ -115,7 +115,9 @@ Result<void> TapSession::take_line(std::string_view line) {
 Result<void> TapSession::take_message(const JsonValue& message, size_t bytes) {
   const JsonValue* named = message.find("type");
   if (named == nullptr) return fail("it is a message with no type");
-  const std::string type = named->text == "RECORD" ? "record" : lower(named->text);
+  const bool is_record = named->text == "RECORD";
+  const std::string lowered = is_record ? std::string() : lower(named->text);
+  const std::string_view type = is_record ? std::string_view("record") : lowered;
   if (type == "state") {
     const JsonValue* value = message.find("value");
     if (value == nullptr) return fail("it is a STATE with no value");
@@ -123,7 +125,7 @@ Result<void> TapSession::take_message(const JsonValue& message, size_t bytes) {
     for (TapTable* table : std::exchange(uncovered_, {})) table->cover();
     return {};
   }
-  if (type != "record" && type != "schema" && type != "batch" && type != "activate_version") return {};
+  if (!is_record && type != "record" && type != "schema" && type != "batch" && type != "activate_version") return {};
   const JsonValue* stream = message.find("stream");
   if (stream == nullptr || stream->text.empty()) return fail(fmt::format("it is a {} with no stream", named->text));
   has_heard_ = true;

@@ -14,7 +14,16 @@
 namespace tidegate {
 namespace {
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+
+// A quick look, which most values pass. One that does not may still have nothing to teach.
+[[gnu::always_inline]] inline bool plainly_covers(const Evidence& known, int whole_digits, const JsonValue& value) {
+  if (value.is_null()) return known.has(Evidence::null);
+  if (known.has(Evidence::json | Evidence::text)) return true;
+  if (value.is_nested()) return false;
+  if (known.has(Evidence::stated) && !known.has(Evidence::integer | Evidence::fraction)) return true;
+  return value.small >= 0 && known.has(Evidence::integer) && std::ssize(value.text) <= whole_digits;
+}
 
 bool raise(int& most, int64_t count) {
   const auto capped = static_cast<int>(std::min<int64_t>(count, max_decimal_digits + 1));
@@ -154,7 +163,8 @@ bool Evidence::see_members(const JsonValue& record, bool zoned) {
   for (const JsonValue& member : record) {
     if (fields_.size() > most_columns) break;
     if (next >= fields_.size() || !is_same_name(fields_[next].name, member.key)) next = place_of(member.key);
-    learnt |= fields_[next++].evidence.see(member, zoned);
+    Evidence& known = fields_[next++].evidence;
+    if (!plainly_covers(known, known.whole_, member)) learnt |= known.see(member, zoned);
   }
   return learnt || fields_.size() != before;
 }

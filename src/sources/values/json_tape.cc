@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <simdjson.h>
 
+#include <bit>
+
 #include "base/json.h"
 #include "base/text.h"
 
@@ -14,7 +16,8 @@ using Kind = JsonValue::Kind;
 
 static_assert(JsonTape::padding >= simdjson::SIMDJSON_PADDING);
 
-bool is_number(std::string_view text) {
+// Flattened, as is the loop over members: the compiler would leave calls in what runs for every character.
+[[gnu::flatten]] bool is_number(std::string_view text) {
   const auto take = [&](char c) {
     const bool found = text.starts_with(c);
     text.remove_prefix(found ? 1 : 0);
@@ -31,6 +34,19 @@ bool is_number(std::string_view text) {
   if (!take('e') && !take('E')) return text.empty();
   if (!take('+')) take('-');
   return digits() && text.empty();
+}
+
+// As JsonValue::small, with no branch on its length. Eight bytes must be readable.
+int64_t small_number(std::string_view text) {
+  static_assert(std::endian::native == std::endian::little);
+  if (text.size() > 8 || (text[0] == '0' && text.size() > 1)) return -1;
+  uint64_t digits = 0;
+  std::memcpy(&digits, text.data(), sizeof digits);
+  digits = (digits ^ 0x3030303030303030) << (64 - 8 * text.size());  // What follows it goes, and zeros lead.
+  if (((digits | (digits + 0x7676767676767676)) & 0x8080808080808080) != 0) return -1;
+  const uint64_t pairs = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF;
+  const uint64_t fours = (pairs * 100 + (pairs >> 16)) & 0x0000FFFF0000FFFF;
+  return static_cast<uint32_t>(fours * 10000 + (fours >> 32));
 }
 
 void write_string(std::string_view text, std::string& out) {
@@ -61,7 +77,7 @@ void write(const JsonValue& value, std::string& out) {
 
 }  // namespace
 
-const JsonValue* JsonValue::find(std::string_view name) const {
+[[gnu::flatten]] const JsonValue* JsonValue::find(std::string_view name) const {
   for (const JsonValue& member : *this) {
     if (is_same_name(member.key, name)) return member.is_null() ? nullptr : &member;
   }
@@ -93,7 +109,7 @@ class JsonTape::Parser {
 
  private:
   // Inlined, so that a value which is not nested stays in registers.
-  [[gnu::always_inline]] simdjson::error_code take(lazy::value value, std::string_view key, int level) {
+  [[gnu::always_inline]] simdjson::error_code take(lazy::value& value, std::string_view key, int level) {
     std::string_view token = value.raw_json_token();
     if (token.empty()) return simdjson::TAPE_ERROR;
     if (token[0] == '{' || token[0] == '[') return take_nested(value, token[0] == '{', key, level);
@@ -103,14 +119,16 @@ class JsonTape::Parser {
       // Either way it must be taken: simdjson would pass over one that has a colon after it, with all that follows.
       return has_escapes_ ? value.get_string(mends_).get(text) : value.get_raw_json_string().error();
     }
-    const Kind kind = is_number(token)                      ? Kind::number
+    const int64_t small = small_number(token);
+    const Kind kind = small >= 0 || is_number(token)        ? Kind::number
                       : token == "true" || token == "false" ? Kind::boolean
                                                             : Kind::null;
-    values_.emplace_back(kind, 1, key, token);
+    values_.emplace_back(kind, 1, key, token, small);
     return kind != Kind::null || token == "null" ? simdjson::SUCCESS : simdjson::TAPE_ERROR;
   }
 
-  simdjson::error_code take_nested(lazy::value value, bool is_object, std::string_view key, int level) {
+  [[gnu::noinline]] simdjson::error_code take_nested(lazy::value& value, bool is_object, std::string_view key,
+                                                     int level) {
     if (level > most_levels) return simdjson::DEPTH_ERROR;
     const size_t at = values_.size();
     values_.emplace_back(is_object ? Kind::object : Kind::list, 1, key);
@@ -119,7 +137,7 @@ class JsonTape::Parser {
     return error;
   }
 
-  simdjson::error_code take_members(lazy::value object, int level) {
+  [[gnu::flatten]] simdjson::error_code take_members(lazy::value& object, int level) {
     for (auto member : object.get_object()) {
       std::string_view key;
       lazy::value value;
@@ -133,7 +151,7 @@ class JsonTape::Parser {
     return simdjson::SUCCESS;
   }
 
-  simdjson::error_code take_items(lazy::value list, int level) {
+  simdjson::error_code take_items(lazy::value& list, int level) {
     for (auto item : list.get_array()) {
       lazy::value value;
       if (const auto error = item.get(value)) return error;

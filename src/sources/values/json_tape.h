@@ -12,7 +12,7 @@
 namespace tidegate {
 
 // As ==, which for names costs more in calling memcmp than in comparing.
-inline bool is_same_name(std::string_view a, std::string_view b) {
+[[gnu::always_inline]] inline bool is_same_name(std::string_view a, std::string_view b) {
   const size_t size = a.size();
   if (size != b.size()) return false;
   const auto ends_match = [&](size_t width) {
@@ -42,6 +42,7 @@ struct JsonValue {
   uint32_t size = 1;  // Itself and all that it holds.
   std::string_view key;
   std::string_view text;  // Of a string, without escapes. Empty for an object or a list.
+  int64_t small = -1;     // The value of a number that is just one to eight digits, as most are.
 
   bool is_null() const { return kind == Kind::null; }
   bool is_nested() const { return kind >= Kind::object; }

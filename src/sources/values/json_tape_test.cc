@@ -20,6 +20,17 @@ TEST(JsonTape, a_string_is_the_same_with_or_without_an_escape_elsewhere) {
     EXPECT_EQ(must(tape.parse("[ \" é \"\t,\"\"\r\n, " + last + " ]"))->json(), R"([" é ","",)" + last + "]");
 }
 
+TEST(JsonTape, knows_the_value_of_a_small_number_and_of_nothing_else) {
+  JsonTape tape;
+  const auto small = [&](const std::string& text) { return (*must(tape.parse("[" + text + ",7]"))->begin()).small; };
+  for (int64_t number = 0; number < 100'000'000; number += 1 + number / 97)
+    ASSERT_EQ(small(std::to_string(number)), number);
+  EXPECT_EQ(small("99999999 "), 99'999'999);
+  for (const char* text : {"100000000", "-1", "-0", "1.0", "1e3", "NaN", "true", "null", R"("1")", "[1]"})
+    EXPECT_EQ(small(text), -1) << text;
+  for (const char* text : {"[00]", "[1/]", "[1;]", "[12a]"}) EXPECT_FALSE(tape.parse(text)) << text;
+}
+
 TEST(JsonTape, names_differ_in_any_one_byte) {
   for (std::string name; name.size() < 40; name += 'a') {
     EXPECT_TRUE(is_same_name(name, std::string(name)));

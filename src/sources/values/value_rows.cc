@@ -45,7 +45,8 @@ Misfit append_text(ColumnBuilder& column, std::string_view text, bool may_round,
   return parsed->exact ? nullptr : column.count_cut_time();
 }
 
-std::unexpected<Error> refuse_value(const Destination& column, std::string_view value, Misfit misfit) {
+[[gnu::noinline]] std::unexpected<Error> refuse_value(const Destination& column, std::string_view value,
+                                                      Misfit misfit) {
   return fail(
       fmt::format("column {} ({}): the value {} {}", quote(column.name), type_name(*column.type), quote(value), misfit),
       fmt::format("mend the value, or set `columns: {{{}: {{type: string}}}}` to keep such values as they are",
@@ -57,7 +58,7 @@ Result<void> check_width(const Evidence& columns) {
   return fail("there are more than 10,000 columns", "put keys that are data into an object of their own");
 }
 
-std::unexpected<Error> refuse_null_key(const std::string& column) {
+[[gnu::noinline]] std::unexpected<Error> refuse_null_key(const std::string& column) {
   return fail(fmt::format("the key column {} has no value", quote(column)), "name a `primary_key` that every row has");
 }
 
@@ -73,7 +74,7 @@ void ValueRows::Slot::fill(ColumnBuilder& column, const Evidence* evidence) {
 
 // Most records have their keys in one order, so `next` is the likeliest.
 ValueRows::Slot* ValueRows::Slot::find(std::string_view name, size_t& next) {
-  if (next >= members.size() || !is_same_name(members[next].key, name)) {
+  if (next >= members.size() || !is_same_name(members[next].key, name)) [[unlikely]] {
     const auto place = places.find(std::string(name));
     if (place == places.end()) return nullptr;
     next = place->second;
@@ -96,7 +97,7 @@ ValueRows::ValueRows(const TableSpec& spec, std::vector<Destination> columns)
   schema_ = arrow::schema(std::move(fields));
 }
 
-Misfit ValueRows::append(Slot& slot, const JsonValue& value, bool may_round) {
+[[gnu::noinline]] Misfit ValueRows::append(Slot& slot, const JsonValue& value, bool may_round) {
   ColumnBuilder& column = *slot.builder;
   if (value.is_null()) {
     column.append_null();
@@ -136,13 +137,21 @@ Misfit ValueRows::append_members(Slot& slot, const JsonValue& value, bool may_ro
 
 Result<void> ValueRows::append_member(const JsonValue& member, size_t& next) {
   Slot* slot = slots_.find(member.key, next);
-  if (slot == nullptr) return fail("the key " + quote(member.key) + " has no column");
+  if (slot == nullptr) [[unlikely]]
+    return fail("the key " + quote(member.key) + " has no column");
   if (slot->builder == nullptr) return {};
-  if (slot->builder->length() > rows_)
+  if (slot->builder->length() > rows_) [[unlikely]]
     return fail("the record has the key " + quote(member.key) + " twice", "mend it, or exclude that column");
   const Destination& column = columns_[next - 1];
-  const Misfit misfit = append(*slot, member, column.retyped);
-  if (misfit == nullptr) return {};
+  if (member.small >= 0 && slot->builder->id() == Id::INT64) {
+    slot->builder->append(member.small);
+    return {};
+  }
+  const bool is_plain = !member.is_null() && !member.is_nested() && !slot->holds_json && slot->members.empty();
+  const Misfit misfit = is_plain ? append_text(*slot->builder, member.text, column.retyped, spec_.timezone)
+                                 : append(*slot, member, column.retyped);
+  if (misfit == nullptr) [[likely]]
+    return {};
   return refuse_value(column, member.is_nested() ? member.json() : member.text, misfit);
 }
 
@@ -161,7 +170,7 @@ Result<void> ValueRows::fill_row() {
   return end_row();
 }
 
-Result<void> ValueRows::append(const JsonValue& record, const JsonValue* extra) {
+[[gnu::flatten]] Result<void> ValueRows::append(const JsonValue& record, const JsonValue* extra) {
   size_t next = 0;
   for (const JsonValue& member : record) TG_TRY(append_member(member, next));
   if (extra != nullptr) TG_TRY(append_member(*extra, next));
