@@ -69,6 +69,16 @@ def test_manifests_are_merged_though_no_file_is(project, source):
     project.table().check(source.rows("t"))
 
 
+def test_a_few_files_of_middling_size_are_left_to_maintain(project, lite):
+    lite.sql("CREATE TABLE t (id integer PRIMARY KEY, v blob)")
+    project.pipeline(lite, incremental("t", "id"))
+    for _ in range(7):
+        lite.sql(f"INSERT INTO t (v) SELECT randomblob(100000) FROM {numbers(90)}")
+        assert not (project.run()["t"]["upkeep"] or {}).get("files_compacted")
+    assert project.maintain()["t"]["files_compacted"] == 7
+    project.table().check(lite.rows("t"))
+
+
 def test_a_file_with_many_deletes_is_rewritten(project, source):
     source.sql(f"INSERT INTO t SELECT i + 50, 1 FROM {numbers(40_000)}")
     project.run()

@@ -177,14 +177,20 @@ Result<Snapshot> write_snapshot(const TableMetadata& table, const Manifests& bas
     added.add(file);
     total.add(file);
   }
+  std::vector<std::span<const ManifestEntry>> parts;
   for (auto& [group, entries] : groups) {
     // In the order of their partitions, so that readers can pass over whole manifests.
     std::ranges::stable_sort(entries, [](const auto& a, const auto& b) { return a.file.partition < b.file.partition; });
     for (size_t first = 0; first < entries.size(); first += most_entries) {
-      const auto some = std::span(entries).subspan(first, std::min(most_entries, entries.size() - first));
-      manifests.push_back(TG_TRY(store_manifest(table, snapshot, some, files)));
+      parts.emplace_back(std::span(entries).subspan(first, std::min(most_entries, entries.size() - first)));
     }
   }
+  const size_t kept = manifests.size();
+  manifests.resize(kept + parts.size());
+  TG_TRY(parallel_for(parts.size(), concurrent_requests(files.store()), [&](size_t i) -> Result<void> {
+    manifests[kept + i] = TG_TRY(store_manifest(table, snapshot, parts[i], files));
+    return {};
+  }));
 
   const NewFiles::Name list = files.add_metadata(fmt::format("snap-{}-1-", snapshot.id), ".avro");
   TG_TRY(files.store().put(list.path, TG_TRY(write_manifest_list(snapshot, manifests))));

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/parallel.h"
+#include "base/permits.h"
 #include "lake/data_writer.h"
 #include "lake/transaction.h"
 
@@ -11,6 +12,7 @@ namespace tidegate {
 namespace {
 
 constexpr int64_t small_file_bytes = int64_t{32} << 20;
+constexpr int64_t tiny_file_bytes = int64_t{8} << 20;
 constexpr int64_t least_weight = int64_t{256} << 10;  // Opening a file costs about as much as reading this.
 
 struct Candidate {
@@ -35,13 +37,15 @@ void pack(std::span<const Candidate> ascending, std::vector<Group>& groups) {
   }
 }
 
-// How many of the smallest to merge. By tiers, a row is rewritten only each time that its file doubles.
+// How many of the smallest to merge. By tiers, a row is rewritten only each time that its file doubles; and files
+// that are not tiny wait until they fill a whole one, so that the few files of a first load stay as they are.
 size_t count_to_merge(std::span<const Candidate> ascending, const CompactionRules& rules) {
   size_t count = 0;
   int64_t smaller = 0;
   for (size_t i = 0; i < ascending.size() && ascending[i].live_bytes < small_file_bytes; ++i) {
     const int64_t weight = std::max(ascending[i].live_bytes, least_weight);
-    if (weight <= smaller || !rules.by_tiers) count = i + 1;
+    const bool pays = weight <= smaller && (weight < tiny_file_bytes || smaller + weight >= target_file_bytes);
+    if (pays || !rules.by_tiers) count = i + 1;
     smaller += weight;
   }
   return count >= rules.least_small_files ? count : 0;
@@ -75,7 +79,8 @@ std::vector<Group> choose(std::vector<Candidate> candidates, int spec_id, const 
   return groups;
 }
 
-Result<Compacted> compact_in(Transaction& transaction, Table& table, const CompactionRules& rules, int threads) {
+Result<Compacted> compact_in(Transaction& transaction, Table& table, const CompactionRules& rules, int threads,
+                             Permit* permit) {
   const iceberg::TableFolder& folder = table.folder();
   const iceberg::Manifests& base = *TG_TRY(transaction.base());
   const std::vector<StoredFile> files = TG_TRY(stored_files(base));
@@ -100,6 +105,7 @@ Result<Compacted> compact_in(Transaction& transaction, Table& table, const Compa
     }
   }
   if (changes.removed.empty()) return Compacted();
+  if (permit != nullptr) permit->take();
 
   std::mutex mutex;
   const Schema schema = table.metadata().schema();
@@ -124,9 +130,9 @@ Result<Compacted> compact_in(Transaction& transaction, Table& table, const Compa
 
 }  // namespace
 
-Result<Compacted> compact(Table& table, const CompactionRules& rules, int threads) {
+Result<Compacted> compact(Table& table, const CompactionRules& rules, int threads, Permit* permit) {
   Transaction transaction(table, false);
-  Result<Compacted> done = catching([&] { return compact_in(transaction, table, rules, threads); });
+  Result<Compacted> done = catching([&] { return compact_in(transaction, table, rules, threads, permit); });
   if (const Result<void> cleaned = transaction.clean_up(); !cleaned && !done) {
     done.error().message += "; and " + cleaned.error().message;
   }

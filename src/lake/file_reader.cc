@@ -13,10 +13,17 @@
 #include <algorithm>
 
 #include "base/arrow_result.h"
+#include "base/parallel.h"
 #include "base/text.h"
 #include "iceberg/schema.h"
 
 namespace tidegate {
+
+namespace {
+
+constexpr int64_t most_bytes_to_fetch_ahead = int64_t{2} << 20;
+
+}  // namespace
 
 // The file as Parquet's reader wants it. Remembers a failure of the store, which says nothing about the file.
 class FileReader::Bytes final : public arrow::io::RandomAccessFile {
@@ -26,22 +33,29 @@ class FileReader::Bytes final : public arrow::io::RandomAccessFile {
 
   const std::optional<Error>& store_failure() const { return store_failure_; }
 
-  // Fetches a range at once, in place of the last, for the reads that follow.
-  arrow::Status hold(int64_t offset, int64_t length) {
-    if (store_->is_local() || holds(offset, length)) return arrow::Status::OK();
-    ARROW_ASSIGN_OR_RAISE(held_, ReadAt(offset, length));
-    held_from_ = offset;
+  // Fetches ranges at once, in place of the last ones, for the reads that follow.
+  arrow::Status hold(const std::vector<arrow::io::ReadRange>& ranges) {
+    const auto is_held = [&](const arrow::io::ReadRange& range) { return held_part(range) != nullptr; };
+    if (store_->is_local() || std::ranges::all_of(ranges, is_held)) return arrow::Status::OK();
+    if (!std::ranges::all_of(ranges, [&](const auto& range) { return is_inside(range); })) return points_outside();
+    std::vector<std::string> fetched(ranges.size());
+    const Result<void> done = parallel_for(ranges.size(), concurrent_requests(*store_), [&](size_t i) -> Result<void> {
+      fetched[i] = TG_TRY(fetch(ranges[i]));
+      return {};
+    });
+    if (!done) return as_status(done.error());
+    held_.clear();
+    for (size_t i = 0; i < ranges.size(); ++i)
+      held_[ranges[i].offset] = arrow::Buffer::FromString(std::move(fetched[i]));
     return arrow::Status::OK();
   }
 
   arrow::Result<std::shared_ptr<arrow::Buffer>> ReadAt(int64_t offset, int64_t length) override {
-    if (offset < 0 || offset > size_ || length < 0) return arrow::Status::IOError("it points outside itself");
-    length = std::min(length, size_ - offset);
-    if (holds(offset, length)) return arrow::SliceBuffer(held_, offset - held_from_, length);
-    Result<std::string> bytes = store_->read(path_, offset, length);
-    if (!bytes && bytes.error().kind == ErrorKind::not_found) return arrow::Status::IOError("it is missing");
-    if (!bytes) return arrow::Status::IOError((store_failure_ = bytes.error())->message);
-    if (std::ssize(*bytes) < length) return arrow::Status::IOError("it is shorter than it was written");
+    if (!is_inside({offset, length})) return points_outside();
+    const arrow::io::ReadRange range{offset, std::min(length, size_ - offset)};
+    if (auto held = held_part(range)) return held;
+    Result<std::string> bytes = fetch(range);
+    if (!bytes) return as_status(bytes.error());
     return arrow::Buffer::FromString(*std::move(bytes));
   }
 
@@ -64,15 +78,39 @@ class FileReader::Bytes final : public arrow::io::RandomAccessFile {
  private:
   static arrow::Status no_position() { return arrow::Status::Invalid("it can be read only by range"); }
 
-  bool holds(int64_t offset, int64_t length) const {
-    return held_ && offset >= held_from_ && offset + length <= held_from_ + held_->size();
+  static arrow::Status points_outside() { return arrow::Status::IOError("it points outside itself"); }
+
+  bool is_inside(arrow::io::ReadRange range) const {
+    return range.offset >= 0 && range.offset <= size_ && range.length >= 0;
+  }
+
+  // Null unless all of it is held.
+  std::shared_ptr<arrow::Buffer> held_part(arrow::io::ReadRange range) const {
+    const auto after = held_.upper_bound(range.offset);
+    if (after == held_.begin()) return nullptr;
+    const auto& [from, bytes] = *std::prev(after);
+    if (range.length > bytes->size() - (range.offset - from)) return nullptr;
+    return arrow::SliceBuffer(bytes, range.offset - from, range.length);
+  }
+
+  // ErrorKind::damaged is the file's fault, and any other failure the store's.
+  Result<std::string> fetch(arrow::io::ReadRange range) const {
+    const int64_t length = std::min(range.length, size_ - range.offset);
+    Result<std::string> bytes = store_->read(path_, range.offset, length);
+    if (!bytes && bytes.error().kind == ErrorKind::not_found) return fail(ErrorKind::damaged, "it is missing");
+    if (bytes && std::ssize(*bytes) < length) return fail(ErrorKind::damaged, "it is shorter than it was written");
+    return bytes;
+  }
+
+  arrow::Status as_status(const Error& error) {
+    if (error.kind != ErrorKind::damaged) store_failure_ = error;
+    return arrow::Status::IOError(error.message);
   }
 
   std::shared_ptr<Store> store_;
   std::string path_;
   int64_t size_;
-  std::shared_ptr<arrow::Buffer> held_;
-  int64_t held_from_ = 0;
+  std::map<int64_t, std::shared_ptr<arrow::Buffer>> held_;  // By offset.
   std::optional<Error> store_failure_;
 };
 
@@ -90,12 +128,11 @@ FileReader::~FileReader() = default;
 
 Result<std::unique_ptr<FileReader>> FileReader::open(const iceberg::TableFolder& folder,
                                                      const iceberg::DataFile& file) {
-  constexpr int64_t most_bytes_to_fetch_whole = int64_t{2} << 20;
   std::unique_ptr<FileReader> reader(new FileReader());
   reader->uri_ = file.uri;
   TG_TRY(reader->reading([&]() -> Result<void> {
     reader->bytes_ = std::make_shared<Bytes>(folder.shared_store(), TG_TRY(folder.path_of(file.uri)), file.bytes);
-    if (file.bytes <= most_bytes_to_fetch_whole) TG_TRY(checked(reader->bytes_->hold(0, file.bytes)));
+    if (file.bytes <= most_bytes_to_fetch_ahead) TG_TRY(checked(reader->bytes_->hold({{0, file.bytes}})));
     parquet::ReaderProperties settings;
     settings.set_page_checksum_verification(true);
     parquet::ArrowReaderProperties arrow_settings;
@@ -133,6 +170,23 @@ Bounds FileReader::bounds(int group, const arrow::Field& field) const {
   return bounds;
 }
 
+Result<void> FileReader::fetch_ahead(const std::vector<int>& groups, const std::vector<const arrow::Field*>& fields) {
+  std::vector<int> columns;
+  for (const arrow::Field* field : fields) {
+    const auto index = index_by_id_.find(iceberg::field_id(*field));
+    if (index == index_by_id_.end()) continue;
+    const parquet::arrow::SchemaField& stored = parquet_->manifest().schema_fields[index->second];
+    if (stored.is_leaf()) columns.push_back(stored.column_index);
+  }
+  return reading([&]() -> Result<void> {
+    const auto ranges =
+        TG_TRY(checked(parquet_->parquet_reader()->GetReadRanges(groups, columns, /*hole_size_limit=*/0)));
+    int64_t bytes = 0;
+    for (const arrow::io::ReadRange& range : ranges) bytes += range.length;
+    return bytes <= most_bytes_to_fetch_ahead ? checked(bytes_->hold(ranges)) : Result<void>();
+  });
+}
+
 Result<std::shared_ptr<arrow::Array>> FileReader::read(int group, const arrow::Field& field) {
   return reading([&]() -> Result<std::shared_ptr<arrow::Array>> {
     const auto index = index_by_id_.find(iceberg::field_id(field));
@@ -151,7 +205,7 @@ Result<std::shared_ptr<arrow::Array>> FileReader::read(int group, const arrow::F
 Result<Batch> FileReader::read_all(int group, const Schema& schema) {
   TG_TRY(reading([&] {
     const auto stored = parquet_->parquet_reader()->metadata()->RowGroup(group);
-    return checked(bytes_->hold(stored->file_offset(), stored->total_compressed_size()));
+    return checked(bytes_->hold({{stored->file_offset(), stored->total_compressed_size()}}));
   }));
   arrow::ArrayVector columns;
   for (const auto& field : schema->fields()) columns.push_back(TG_TRY(read(group, *field)));

@@ -32,6 +32,9 @@ class FileReader {
 
   Bounds bounds(int group, const arrow::Field& field) const;
 
+  // Fetches these columns of these row groups at once for the reads that follow, if they are small.
+  Result<void> fetch_ahead(const std::vector<int>& groups, const std::vector<const arrow::Field*>& fields);
+
   // With the type of `field`. All NULL if the file has no such column.
   Result<std::shared_ptr<arrow::Array>> read(int group, const arrow::Field& field);
 

@@ -7,6 +7,7 @@
 
 #include "base/interrupt.h"
 #include "base/parallel.h"
+#include "base/permits.h"
 #include "iceberg/schema.h"
 #include "lake/file_reader.h"
 #include "lake/table.h"
@@ -17,13 +18,20 @@ namespace {
 // Sorting the incoming values of a column pays only for the first few.
 constexpr size_t pruning_columns = 8;
 
+// Many files of many tables may be waiting for a bucket. This bounds how many row groups are in memory meanwhile.
+Permits& decoding_permits() {
+  static Permits permits(std::max(usable_cores(), 4));
+  return permits;
+}
+
 class KeySearch {
  public:
   explicit KeySearch(const Lookup& lookup) : lookup_(lookup) {
     for (size_t i = 0; i < lookup.key.size(); ++i) {
+      key_.push_back(lookup.stored.field(lookup.key[i]).get());
       const arrow::ArrayData& values = *lookup.index.key()[i];
       if (i < pruning_columns || arrow::is_temporal(values.type->id())) {
-        wanted_.emplace_back(lookup.stored.field(lookup.key[i]).get(), ValueSet(values));
+        wanted_.emplace_back(key_.back(), ValueSet(values));
       }
     }
   }
@@ -35,16 +43,25 @@ class KeySearch {
       return matches;
 
     const auto reader = TG_TRY(FileReader::open(lookup_.folder, file.data));
-    std::optional<Positions> deleted;
+    std::vector<int> groups;
     for (int group = 0; group < reader->groups(); ++group) {
+      if (may_hold_a_key([&](const arrow::Field& field) { return reader->bounds(group, field); }))
+        groups.push_back(group);
+    }
+    TG_TRY(reader->fetch_ahead(groups, key_));
+    std::optional<Positions> deleted;
+    for (const int group : groups) {
       TG_TRY(check_interrupt());
-      if (!may_hold_a_key([&](const arrow::Field& field) { return reader->bounds(group, field); })) continue;
       const auto first_row = static_cast<uint32_t>(reader->first_row(group));
+      Permit permit(decoding_permits());
+      permit.take();
       std::vector<Match> found = TG_TRY(match_keys(*reader, group));
+      permit.give_back();
       if (found.empty()) continue;
       if (!deleted) deleted = TG_TRY(read_deletes(lookup_.folder, file));
       std::erase_if(found, [&](const Match& match) { return deleted->contains(first_row + match.position); });
 
+      permit.take();
       TG_TRY(compare(*reader, group, found));
       if (lookup_.with_history) TG_TRY(read_history(*reader, group, found));
       for (Match& match : found) {
@@ -72,8 +89,7 @@ class KeySearch {
   // Positions are within the row group, here and in the two functions below.
   Result<std::vector<Match>> match_keys(FileReader& reader, int group) const {
     KeyIndex::Columns keys;
-    for (const int column : lookup_.key)
-      keys.push_back(TG_TRY(reader.read(group, *lookup_.stored.field(column)))->data());
+    for (const arrow::Field* field : key_) keys.push_back(TG_TRY(reader.read(group, *field))->data());
     const std::vector<KeyIndex::Hit> hits = lookup_.index.probe(keys);
     std::vector<Match> found;
     found.reserve(hits.size());
@@ -113,6 +129,7 @@ class KeySearch {
   }
 
   const Lookup& lookup_;
+  std::vector<const arrow::Field*> key_;
   std::vector<std::pair<const arrow::Field*, ValueSet>> wanted_;
 };
 
@@ -122,7 +139,8 @@ Result<std::vector<Match>> find_matches(const Lookup& lookup) {
   if (lookup.files.empty()) return {};
   const KeySearch search(lookup);
   std::vector<std::vector<Match>> by_file(lookup.files.size());
-  TG_TRY(parallel_for(by_file.size(), lookup.threads, [&](size_t file) -> Result<void> {
+  const int threads = std::max(lookup.threads, concurrent_requests(lookup.folder.store()));
+  TG_TRY(parallel_for(by_file.size(), threads, [&](size_t file) -> Result<void> {
     by_file[file] = TG_TRY(search.in_file(static_cast<uint32_t>(file)));
     return {};
   }));

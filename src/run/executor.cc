@@ -1,6 +1,8 @@
 #include "run/executor.h"
 
+#include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
+#include <malloc.h>
 
 #include <mutex>
 
@@ -10,6 +12,14 @@
 
 namespace tidegate {
 namespace {
+
+constexpr int64_t most_light_bytes = int64_t{4} << 20;
+
+// Both allocators keep what a thread has freed for that thread, while the next task may run on another.
+void return_freed_memory() {
+  arrow::default_memory_pool()->ReleaseUnused();
+  ::malloc_trim(0);
+}
 
 class WritingSink final : public Sink {
  public:
@@ -59,18 +69,22 @@ class MergingSink final : public Sink {
 };
 
 template <typename WriterSink, typename Writer>
-Result<TaskResult> read_into(Writer writer, TaskReader& source, const Job& job, const OnRows& on_rows) {
+Result<TaskResult> read_into(Writer writer, TaskReader& source, const Job& job, const OnRows& on_rows, Permit& permit) {
   WriterSink sink(writer, on_rows);
   ReadStats read = TG_TRY(source.read(job.work, sink));
+  if (job.when_light && read.bytes <= most_light_bytes) {
+    permit.give_back();
+    TG_TRY(job.when_light());
+  }
   return TaskResult{TG_TRY(writer.finish()), std::move(read)};
 }
 
 }  // namespace
 
-Result<TaskResult> run_task(TaskReader& source, const Job& job, Load& load, const OnRows& on_rows) {
+Result<TaskResult> run_task(TaskReader& source, const Job& job, Load& load, const OnRows& on_rows, Permit& permit) {
   TaskResult result =
-      TG_TRY(load.keys_repeat() ? read_into<MergingSink>(MergeWriter(load), source, job, on_rows)
-                                : read_into<WritingSink>(TaskWriter(load, job.earlier), source, job, on_rows));
+      TG_TRY(load.keys_repeat() ? read_into<MergingSink>(MergeWriter(load), source, job, on_rows, permit)
+                                : read_into<WritingSink>(TaskWriter(load, job.earlier), source, job, on_rows, permit));
   if (job.when_done) TG_TRY(job.when_done(result));
   return result;
 }
@@ -86,9 +100,10 @@ Result<std::vector<TaskResult>> LocalExecutor::run(TaskReader& source, const std
 
   std::vector<TaskResult> results(jobs.size());
   TG_TRY(parallel_for(jobs.size(), threads_, [&](size_t i) -> Result<void> {
-    free_.acquire();
-    Result<TaskResult> result = catching([&] { return run_task(source, jobs[i], load, unless_failed); });
-    free_.release();
+    Permit permit(permits_);
+    permit.take();
+    Result<TaskResult> result = catching([&] { return run_task(source, jobs[i], load, unless_failed, permit); });
+    if (result && result->read.bytes > most_light_bytes) return_freed_memory();
     const std::scoped_lock lock(mutex);
     if (result) {
       results[i] = *std::move(result);

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <functional>
-#include <semaphore>
 #include <vector>
 
+#include "base/permits.h"
 #include "lake/load.h"
 #include "sources/source.h"
 
@@ -20,16 +20,20 @@ using OnRows = std::function<Result<void>(int64_t)>;
 struct Job {
   Json work;
   std::vector<iceberg::DataFile> earlier;                    // Of the task that it resumes.
-  std::function<Result<void>(const TaskResult&)> when_done;  // May be null.
+  std::function<Result<void>(const TaskResult&)> when_done;  // May be null, as may the next.
+
+  // Is called after the reading, if that has brought so little that the rest is mostly waiting for the store.
+  std::function<Result<void>()> when_light;
 };
 
-// One task from its source into a load. This is all that an executor has to run.
-Result<TaskResult> run_task(TaskReader& source, const Job& job, Load& load, const OnRows& on_rows);
+// One task from its source into a load. This is all that an executor has to run. It gives `permit` back before
+// Job::when_light.
+Result<TaskResult> run_task(TaskReader& source, const Job& job, Load& load, const OnRows& on_rows, Permit& permit);
 
 // Runs tasks on this machine, `threads` at a time over all the tables that share it.
 class LocalExecutor {
  public:
-  explicit LocalExecutor(int threads) : threads_(threads), free_(threads) {}
+  explicit LocalExecutor(int threads) : threads_(threads), permits_(threads) {}
 
   int threads() const { return threads_; }
 
@@ -39,7 +43,7 @@ class LocalExecutor {
 
  private:
   int threads_;
-  std::counting_semaphore<> free_;
+  Permits permits_;
 };
 
 }  // namespace tidegate

@@ -35,9 +35,25 @@ Result<std::vector<Job>> jobs_of(const Transfer& transfer, Load& load) {
   return jobs;
 }
 
+// Whether a few rows make for little work. Otherwise stored files may have to be read whole, or written again.
+bool costs_by_the_row(const Load::Options& options, const Load& load) {
+  return load.replaces() || (options.scope == Scope::changes && !options.layout.key.empty() && !options.rewrites &&
+                             !options.window && !options.replaced);
+}
+
 Result<void> run_and_commit(Transfer& transfer, LocalExecutor& executor, Load& load, TableRecord& record) {
   Plan& plan = transfer.plan;
-  const std::vector<Job> jobs = TG_TRY(jobs_of(transfer, load));
+  std::vector<Job> jobs = TG_TRY(jobs_of(transfer, load));
+  bool is_let_go = false;
+  if (transfer.permit != nullptr && jobs.size() == 1 && jobs[0].earlier.empty() &&
+      costs_by_the_row(transfer.options, load)) {
+    jobs[0].when_light = [&]() -> Result<void> {
+      TG_TRY(plan.lease->release());
+      is_let_go = true;
+      transfer.permit->give_back();
+      return {};
+    };
+  }
   std::vector<Staged> staged;
   ReadStats read;
   RowCounts counts;
@@ -48,7 +64,7 @@ Result<void> run_and_commit(Transfer& transfer, LocalExecutor& executor, Load& l
   for (const Task& task : plan.tasks) {
     if (task.resumes) read.add({.losses = transfer.resumption->entries[*task.resumes].note.at(losses_key)});
   }
-  TG_TRY(plan.lease->release());
+  if (!is_let_go) TG_TRY(plan.lease->release());
   if (transfer.approve) TG_TRY(transfer.approve(read, counts));
 
   // A position that has not moved may still spare the next run the rows that this one read in vain.

@@ -26,6 +26,9 @@ struct Transfer {
   // May be null. Hears what was read and what that would change, and its failure prevents the commit.
   std::function<Result<void>(const ReadStats&, const RowCounts&)> approve;
 
+  // May be null. Is given back as soon as the source is let go, if little but waiting for the store is then left.
+  Permit* permit = nullptr;
+
   // Fills in the counts and warnings of `record`. After a failure the table is as it was, unless the failure
   // is ErrorKind::unknown or `record.changed` is set.
   Result<void> run(LocalExecutor& executor, TableRecord& record);

@@ -32,6 +32,8 @@ class Upload final : public arrow::io::OutputStream {
     for (std::string_view rest(static_cast<const char*>(data), size); state_ && !rest.empty();) {
       if (gathered_.size() == part_bytes) state_ = send_gathered(false);
       const std::string_view some = rest.substr(0, part_bytes - gathered_.size());
+      // Growing by steps would leave as much again in freed pieces.
+      if (gathered_.size() + some.size() > part_bytes / 8) gathered_.reserve(part_bytes);
       gathered_ += some;
       rest.remove_prefix(some.size());
     }

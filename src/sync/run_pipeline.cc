@@ -17,6 +17,9 @@
 namespace tidegate {
 namespace {
 
+// A table with few changes spends most of its time waiting for a bucket, which this many more may do at once.
+constexpr int most_tables_waiting = 12;
+
 Result<std::vector<PipelineTable>> every_table(const Pipeline& pipeline, const std::vector<TableName>& names) {
   std::vector<PipelineTable> tables;
   tables.reserve(names.size());
@@ -73,8 +76,11 @@ Result<void> load_tables(const DatabaseContext& context, const std::vector<Pipel
 
   const size_t first = reports.size();
   reports.resize(first + queried.size());
-  TG_TRY(parallel_for(queried.size(), context.options.threads, [&](size_t i) -> Result<void> {
-    reports[first + i] = TableRun(context, *queried[i].spec, queried[i].why, queried[i].so_far).run();
+  const int threads = context.options.threads;
+  const int waiting = threads == 1 || context.target.store().is_local() ? 0 : most_tables_waiting;
+  Permits permits(threads);
+  TG_TRY(parallel_for(queried.size(), threads + waiting, [&](size_t i) -> Result<void> {
+    reports[first + i] = TableRun(context, permits, *queried[i].spec, queried[i].why, queried[i].so_far).run();
     return {};
   }));
   std::ranges::sort(reports, {}, [&](const TableReport& report) {

@@ -151,9 +151,18 @@ Result<TableRun::Prepared> TableRun::prepare_from(const Table& table, const Book
   return fail(ErrorKind::conflict, "its schema keeps changing");
 }
 
+// The wait is not part of the table's time.
+Result<void> TableRun::take_permit() {
+  const Micros asked_at = steady_now();
+  permit_.take();
+  started_at_ += steady_now() - asked_at;
+  return check_interrupt();
+}
+
 Result<void> TableRun::load(Table& table, std::optional<Resumption>& resumption) {
   TableRecord& record = report_.record;
   const std::optional<Bookmark> from = TG_TRY(starting_point(context_, spec_, table, reload_cause_.has_value()));
+  TG_TRY(take_permit());
   Lookout* const lookout =
       spec_.source.method == Method::incremental && !table.state_is_presumed() ? context_.options.lookout : nullptr;
   if (lookout != nullptr && TG_TRY(lookout->is_calm(spec_, table, from))) {
@@ -198,7 +207,8 @@ Result<void> TableRun::load(Table& table, std::optional<Resumption>& resumption)
                       context_.observer.advanced(title(), rows);
                       return {};
                     },
-                    .resumption = resumption ? &*resumption : nullptr};
+                    .resumption = resumption ? &*resumption : nullptr,
+                    .permit = spec_.detects_deletes ? nullptr : &permit_};
   if (rereads) {
     transfer.approve = [&](const ReadStats& read, const RowCounts& counts) {
       return judge_reread(options.layout, rewritten, table.state()->rows, read, counts, record.warnings);
@@ -214,7 +224,7 @@ Result<void> TableRun::load(Table& table, std::optional<Resumption>& resumption)
   if (lookout != nullptr) TG_TRY(lookout->loaded(spec_, table));
   if (spec_.detects_deletes && !record.whole) TG_TRY(remove_deleted(context_, spec_, table, record));
 
-  return conclude(context_, spec_, table, report_);
+  return conclude(context_, spec_, table, report_, &permit_);
 }
 
 Result<void> TableRun::attempt() {
@@ -237,9 +247,13 @@ Result<void> TableRun::attempt() {
   return table.unless_overtaken(result);
 }
 
-TableRun::TableRun(const DatabaseContext& context, const PipelineTable& spec, const std::optional<Error>& why,
-                   const TableRecord& so_far)
-    : context_(context), spec_(spec), earlier_warnings_(so_far.warnings), report_(TableReport::begin(spec)) {
+TableRun::TableRun(const DatabaseContext& context, Permits& permits, const PipelineTable& spec,
+                   const std::optional<Error>& why, const TableRecord& so_far)
+    : context_(context),
+      spec_(spec),
+      permit_(permits),
+      earlier_warnings_(so_far.warnings),
+      report_(TableReport::begin(spec)) {
   if (why) report_.record = so_far;
   if (why) (why->kind == ErrorKind::changed ? reload_cause_ : copy_cause_) = why->message;
 }

@@ -10,8 +10,9 @@ namespace tidegate {
 class TableRun {
  public:
   // `why` is for a `log_based` table that has a position: what keeps it from going on from there. And `so_far`
-  // is what this run has done to it before.
-  TableRun(const DatabaseContext& context, const PipelineTable& spec, const std::optional<Error>& why,
+  // is what this run has done to it before. It holds one of `permits` whenever it uses the source or has much to
+  // compute.
+  TableRun(const DatabaseContext& context, Permits& permits, const PipelineTable& spec, const std::optional<Error>& why,
            const TableRecord& so_far);
 
   // A failure is in the record.
@@ -23,6 +24,7 @@ class TableRun {
   const Pipeline& pipeline() const { return context_.pipeline(); }
   std::string title() const { return context_.title(spec_); }
 
+  Result<void> take_permit();
   Result<void> attempt();
   Result<void> load(Table& table, std::optional<Resumption>& resumption);
   PlanRequest first_request() const;
@@ -32,6 +34,7 @@ class TableRun {
 
   const DatabaseContext& context_;
   const PipelineTable& spec_;
+  Permit permit_;
   std::optional<std::string> reload_cause_;  // Set once `on_schema_change: reload` has come into force.
   std::optional<std::string> copy_cause_;
   Micros started_at_ = steady_now();

@@ -12,13 +12,15 @@ namespace tidegate {
 namespace {
 
 // The rows are committed by now, so a failure here is only a warning, and losing a race is not even that.
-void keep_up_table(const RunContext& context, const PipelineTable& spec, Table& table, TableReport& report) {
+void keep_up_table(const RunContext& context, const PipelineTable& spec, Table& table, TableReport& report,
+                   Permit* permit) {
   TableRecord& record = report.record;
   const UpkeepOptions options{.retention = spec.keeping.retention,
                               .rewrites = spec.keeping.rewrites,
                               .compacts = record.changed && (!record.whole || table.layout().keeps_versions()),
                               .rows_superseded = record.updated + record.deleted,
-                              .threads = context.executor.threads()};
+                              .threads = context.executor.threads(),
+                              .permit = permit};
   UpkeepDone done;
   const Result<void> kept = keep_up(table, context.target.checkpoints(spec.name), options, done);
   if (!kept && kept.error().kind != ErrorKind::conflict) {
@@ -61,14 +63,15 @@ Result<std::optional<Bookmark>> starting_point(const RunContext& context, const 
   return bookmark;
 }
 
-Result<void> conclude(const RunContext& context, const PipelineTable& spec, Table& table, TableReport& report) {
+Result<void> conclude(const RunContext& context, const PipelineTable& spec, Table& table, TableReport& report,
+                      Permit* permit) {
   const Bookmark reached = *TG_TRY(Bookmark::of(table));
   report.record.bookmark = TG_TRY(reached.describe());
   report.state = TG_TRY(state_entry(reached));
   report.position = reached.position;
   if (!report.record.whole) report.record.full_load = reached.full_load;
   std::ranges::move(TG_TRY(reached.notes()), std::back_inserter(report.record.warnings));
-  keep_up_table(context, spec, table, report);
+  keep_up_table(context, spec, table, report, permit);
   return {};
 }
 

@@ -37,8 +37,9 @@ struct TableReport {
 Result<std::optional<Bookmark>> starting_point(const RunContext& context, const PipelineTable& spec, Table& table,
                                                bool reloads = false);
 
-// Reports where the table now stands, and does the upkeep that is due.
-Result<void> conclude(const RunContext& context, const PipelineTable& spec, Table& table, TableReport& report);
+// Reports where the table now stands, and does the upkeep that is due. `permit` is as in UpkeepOptions.
+Result<void> conclude(const RunContext& context, const PipelineTable& spec, Table& table, TableReport& report,
+                      Permit* permit = nullptr);
 
 // Adds the ways of loading the table again to an error of ErrorKind::changed.
 void offer_reload(const Pipeline& pipeline, const PipelineTable& spec, Error& error);
