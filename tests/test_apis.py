@@ -127,6 +127,12 @@ def test_values_are_shaped_and_kept_exact(api):
     api.table.check([(2**53 + 1, "007", "é\n😀", {"a": 1}, at, at, early)])
 
 
+def test_a_small_unix_time_is_no_longer_a_number(api, project):
+    api.configure(unix_times={"at": "s"}, columns={"at": {"type": "long"}})
+    api.play([{"at": 7}])
+    assert "is not a number" in project.tidegate("run", status=1).stderr
+
+
 def test_a_later_page_or_run_widens_the_columns(api):
     api.configure(pagination="page", replication_key="id", primary_key="id")
     api.play([{"id": 1, "n": 1}], [{"id": 2, "n": 1.5, "new": True}], [])

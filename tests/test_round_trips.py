@@ -2,10 +2,11 @@
 
 import random
 import threading
+import time
 
 import pytest
-from support.databases import numbers
-from support.project import BucketTable, incremental
+from support.databases import numbers, wait_until
+from support.project import BucketTable, finish, incremental
 
 pytestmark = pytest.mark.parametrize("bucket", ["s3"], indirect=True)
 
@@ -22,8 +23,7 @@ def hold_until_together(proxy, count, is_meant, action=None):
     proxy.hook = hook
 
 
-def test_more_tables_commit_at_once_than_the_database_is_asked_for(project, pg, bucket, proxy):
-    names = [f"t{number}" for number in range(7)]
+def load_and_change(project, pg, names):
     for name in names:
         pg.sql(f"CREATE TABLE {name} (id int PRIMARY KEY, n bigint); INSERT INTO {name} SELECT i, i FROM {numbers(9)}")
     project.pipeline(pg, *(incremental(name, "n") for name in names))
@@ -31,9 +31,14 @@ def test_more_tables_commit_at_once_than_the_database_is_asked_for(project, pg, 
     for name in names:
         pg.sql(f"UPDATE {name} SET n = n + 20 WHERE id < 4")
 
-    def is_commit(request):
-        return request.method == "PUT" and request.path.endswith(".metadata.json")
 
+def is_commit(request):
+    return request.method == "PUT" and request.path.endswith(".metadata.json")
+
+
+def test_more_tables_commit_at_once_than_the_database_is_asked_for(project, pg, bucket, proxy):
+    names = [f"t{number}" for number in range(7)]
+    load_and_change(project, pg, names)
     states = []
     ours = (
         "SELECT state FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'tidegate%%'"
@@ -43,6 +48,31 @@ def test_more_tables_commit_at_once_than_the_database_is_asked_for(project, pg, 
     assert 1 <= len(states) <= 4 and set(states) == {("idle",)}
     for name in names:
         BucketTable(bucket, f"shop/{name}").check(pg.rows(name))
+
+
+def test_a_table_that_has_waited_long_starts_from_the_newest_version(project, pg, bucket, proxy):
+    load_and_change(project, pg, ["a", "b", "c"])
+    migration = pg.session()
+    migration.execute("BEGIN; LOCK a, b")
+
+    def c_comes_last(request, forward):
+        if "/shop/c/" in request.path:
+            wait_until(lambda: len(pg.sql(f"SELECT FROM pg_stat_activity WHERE {blocked}")) == 2)
+        return forward()
+
+    blocked = "datname = current_database() AND wait_event_type = 'Lock'"
+    proxy.requests.clear()
+    proxy.hook = c_comes_last
+    process = project.start("run", "shop", "--threads", "2")
+    wait_until(lambda: any(r.method == "PUT" and "/shop/c/" in r.path and r.status for r in proxy.requests))
+    proxy.hook = None
+    assert project.run("--table", "c")["c"]["updated"] == 3
+    time.sleep(3.5)
+    proxy.requests.clear()
+    migration.execute("COMMIT")
+    finish(process)
+    assert not [request for request in proxy.requests if request.method == "PUT" and "/shop/c/data/" in request.path]
+    BucketTable(bucket, "shop/c").check(pg.rows("c"))
 
 
 def test_the_keys_of_all_row_groups_are_fetched_at_once(project, lite, bucket, proxy):

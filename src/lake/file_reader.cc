@@ -14,6 +14,7 @@
 
 #include "base/arrow_result.h"
 #include "base/parallel.h"
+#include "base/permits.h"
 #include "base/text.h"
 #include "iceberg/schema.h"
 
@@ -22,6 +23,12 @@ namespace tidegate {
 namespace {
 
 constexpr int64_t most_bytes_to_fetch_ahead = int64_t{2} << 20;
+
+// Tables, files and ranges are all read several at a time, and each request takes a socket.
+Permits& request_permits() {
+  static Permits permits(64);
+  return permits;
+}
 
 }  // namespace
 
@@ -96,6 +103,8 @@ class FileReader::Bytes final : public arrow::io::RandomAccessFile {
   // ErrorKind::damaged is the file's fault, and any other failure the store's.
   Result<std::string> fetch(arrow::io::ReadRange range) const {
     const int64_t length = std::min(range.length, size_ - range.offset);
+    Permit permit(request_permits());
+    if (!store_->is_local()) permit.take();
     Result<std::string> bytes = store_->read(path_, range.offset, length);
     if (!bytes && bytes.error().kind == ErrorKind::not_found) return fail(ErrorKind::damaged, "it is missing");
     if (bytes && std::ssize(*bytes) < length) return fail(ErrorKind::damaged, "it is shorter than it was written");

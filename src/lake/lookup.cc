@@ -26,7 +26,7 @@ Permits& decoding_permits() {
 
 class KeySearch {
  public:
-  explicit KeySearch(const Lookup& lookup) : lookup_(lookup) {
+  explicit KeySearch(const Lookup& lookup) : lookup_(lookup), threads_(lookup.threads) {
     for (size_t i = 0; i < lookup.key.size(); ++i) {
       key_.push_back(lookup.stored.field(lookup.key[i]).get());
       const arrow::ArrayData& values = *lookup.index.key()[i];
@@ -53,17 +53,13 @@ class KeySearch {
     for (const int group : groups) {
       TG_TRY(check_interrupt());
       const auto first_row = static_cast<uint32_t>(reader->first_row(group));
-      Permit permit(decoding_permits());
-      permit.take();
-      std::vector<Match> found = TG_TRY(match_keys(*reader, group));
-      permit.give_back();
+      std::vector<Match> found = TG_TRY(decoding([&] { return match_keys(*reader, group); }));
       if (found.empty()) continue;
       if (!deleted) deleted = TG_TRY(read_deletes(lookup_.folder, file));
       std::erase_if(found, [&](const Match& match) { return deleted->contains(first_row + match.position); });
 
-      permit.take();
-      TG_TRY(compare(*reader, group, found));
-      if (lookup_.with_history) TG_TRY(read_history(*reader, group, found));
+      TG_TRY(decoding([&] { return compare(*reader, group, found); }));
+      if (lookup_.with_history) TG_TRY(decoding([&] { return read_history(*reader, group, found); }));
       for (Match& match : found) {
         match.file = index;
         match.position += first_row;
@@ -74,6 +70,15 @@ class KeySearch {
   }
 
  private:
+  template <typename Step>
+  std::invoke_result_t<Step> decoding(const Step& step) const {
+    Permit own(threads_);
+    Permit shared(decoding_permits());
+    own.take();
+    shared.take();
+    return step();
+  }
+
   static Bounds bounds_in_manifest(const iceberg::DataFile& file, const arrow::Field& field) {
     const auto stats = file.columns.find(iceberg::field_id(field));
     if (stats == file.columns.end()) return {};
@@ -129,6 +134,7 @@ class KeySearch {
   }
 
   const Lookup& lookup_;
+  mutable Permits threads_;
   std::vector<const arrow::Field*> key_;
   std::vector<std::pair<const arrow::Field*, ValueSet>> wanted_;
 };

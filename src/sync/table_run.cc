@@ -11,6 +11,9 @@
 namespace tidegate {
 namespace {
 
+// Others may commit while a table waits for its permit, and a load that builds on an older version would be in vain.
+constexpr Micros longest_wait_when_open = 3 * one_second;
+
 // After every row has been read again and merged into the `stored` ones: what became of those that it did not meet.
 Result<void> judge_reread(const Layout& layout, bool rewritten, int64_t stored, const ReadStats& read,
                           const RowCounts& counts, Names& warnings) {
@@ -162,7 +165,12 @@ Result<void> TableRun::take_permit() {
 Result<void> TableRun::load(Table& table, std::optional<Resumption>& resumption) {
   TableRecord& record = report_.record;
   const std::optional<Bookmark> from = TG_TRY(starting_point(context_, spec_, table, reload_cause_.has_value()));
+  const Micros opened_at = steady_now();
   TG_TRY(take_permit());
+  if (steady_now() - opened_at > longest_wait_when_open) {
+    table = TG_TRY(table.reopen());
+    return load(table, resumption);
+  }
   Lookout* const lookout =
       spec_.source.method == Method::incremental && !table.state_is_presumed() ? context_.options.lookout : nullptr;
   if (lookout != nullptr && TG_TRY(lookout->is_calm(spec_, table, from))) {

@@ -155,8 +155,7 @@ Result<void> ResponseRecords::add_member(const JsonValue& member) {
                               quote(name), quote(member.json())),
                   "check its unit in `unix_times`");
     }
-    shaped_[place].kind = Kind::string;
-    shaped_[place].text = texts_.emplace_back(format_instant(*time));
+    shaped_[place] = {.kind = Kind::string, .key = member.key, .text = texts_.emplace_back(format_instant(*time))};
   }
   return {};
 }
