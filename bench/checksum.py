@@ -1,14 +1,17 @@
 """Prints the count of rows and a sum of their hashes: checksum.py URL TABLE [FOLDER]
 
-They are those of the source's table, or of the Parquet files in the folder. Each value is first cast to its source
-column's type, so a tool may write a decimal as text or a uuid as bytes, but may not change one.
+They are those of the source's table, or of the Iceberg table or Parquet files in the folder. Each value is first cast
+to its source column's type, so a tool may write a decimal as text or a uuid as bytes, but may not change one.
 """
 
 import sys
 import tempfile
+from pathlib import Path
 
 import duckdb
+import polars as pl
 import psycopg2
+from pyiceberg.table import StaticTable
 
 COLUMNS = """
 SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
@@ -27,6 +30,9 @@ def main(url: str, table: str, folder: str = "") -> None:
         cursor.execute(COLUMNS, [table])
         values = [JSON.format(name) if kind == "jsonb" else f"CAST({name} AS {kind})" for name, kind in cursor]
         rows = f"read_parquet('{folder}/**/*.parquet', union_by_name = true)"
+        if folder and Path(folder, "metadata/version-hint.text").exists():
+            rows = "lake"
+            database.register(rows, pl.scan_iceberg(StaticTable.from_metadata(folder)).collect().to_arrow())
         if not folder:
             cursor.copy_expert(f"COPY {table} TO STDOUT (FORMAT csv, HEADER)", csv)
             csv.flush()

@@ -27,8 +27,8 @@ class Measurement:
     cpu_seconds: float = 0
 
     def result(self, name: str) -> int:
-        """A figure of the table that this run loaded."""
-        return int(json.loads(self.output)["pipelines"][0]["tables"][0][name])
+        """A figure of the tables that this run loaded, summed."""
+        return sum(int(table[name]) for table in json.loads(self.output)["pipelines"][0]["tables"])
 
 
 def measure(*command: str | Path, env: dict[str, str] | None = None, stdin: IO[bytes] | None = None) -> Measurement:
@@ -45,7 +45,7 @@ def measure(*command: str | Path, env: dict[str, str] | None = None, stdin: IO[b
         output.seek(0)
         errors.seek(0)
         if child.returncode != 0:
-            sys.exit(f"{command[0]} failed:\n{errors.read()}")
+            sys.exit(f"{command[0]} failed:\n{errors.read() or output.read()}")
         return Measurement(seconds, usage.ru_maxrss / 1024, output.read(), usage.ru_utime + usage.ru_stime)
 
 
@@ -122,13 +122,16 @@ class Bench:
         self._psql(script, stdin=stdin)
         self.settle()
 
+    def sql(self, statement: str) -> str:
+        return measure(BIN / "psql", "-XqAt", "-c", statement, self.url).output.strip()
+
     def drop(self, table: str) -> None:
         self.rows = 0
-        measure(BIN / "psql", "-Xq", "-c", f"DROP TABLE {table}", self.url)
+        self.sql(f"DROP TABLE {table}")
 
-    def churn(self, changes: int, script: str = "churn.sql") -> None:
+    def churn(self, changes: int, script: str = "churn.sql", table: str = "orders", among: int = 0) -> None:
         self._day += 1
-        self._psql(script, changes=changes, day=self._day)
+        self._psql(script, changes=changes, day=self._day, table=table, among=among or self.rows)
 
     def export(self, script: str, file: Path) -> None:
         """Saves what a workload prints."""
@@ -136,14 +139,14 @@ class Bench:
 
     def settle(self) -> None:
         """So that no writing goes on behind the next measurement."""
-        measure(BIN / "psql", "-Xq", "-c", "CHECKPOINT", self.url)
+        self.sql("CHECKPOINT")
         os.sync()
 
     def report(self, name: str, result: float, limit: float, details: str = "", unit: str = "") -> None:
         print(f"| {name} | {result:.3g}{unit} | {limit:g}{unit} | {details} |", flush=True)
         self.missed |= result > limit
 
-    def _psql(self, script: str, *flags: str, stdin: IO[bytes] | None = None, **variables: int) -> None:
+    def _psql(self, script: str, *flags: str, stdin: IO[bytes] | None = None, **variables: int | str) -> None:
         options = [*flags, *(f"--set={name}={value}" for name, value in (variables | {"rows": self.rows}).items())]
         measure(
             BIN / "psql",

@@ -14,10 +14,10 @@ def measure_loads(bench: Bench, rows: int) -> None:
             loads.append(project.run())
             require(int(floors[-1].output) == loads[-1].result("inserted") == count, "rows are missing")
         project.verify()
-        bench.report(f"Peak memory of a full load, {count:,} rows", median_peak(loads), 300, unit=" MiB")
+        bench.report(f"Peak memory of a full load, {count:,} rows", median_peak(loads), 256, unit=" MiB")
     floor, load = median_seconds(floors[1:]), median_seconds(loads[1:])
     written = loads[-1].result("bytes_written") / 1e6
-    bench.report("Full load / floor", load / floor, 1.5, f"{load:.2f} s, {floor:.2f} s; {written:.0f} MB written")
+    bench.report("Full load / floor", load / floor, 1.25, f"{load:.2f} s, {floor:.2f} s; {written:.0f} MB written")
 
     runs = []
     for _ in range(bench.repeats):
@@ -27,7 +27,7 @@ def measure_loads(bench: Bench, rows: int) -> None:
         require(runs[-1].result("rows") == runs[-1].result("rows_read") <= CHANGES, "unchanged rows were read")
     project.verify()
     day = median_seconds(runs)
-    bench.report(f"Run after {CHANGES:,} changes / full load", day / load, 0.1, f"{day:.3f} s")
+    bench.report(f"Run after {CHANGES:,} changes / full load", day / load, 0.05, f"{day:.3f} s")
 
 
 def measure_partitions(bench: Bench, rows: int) -> None:

@@ -1,8 +1,10 @@
-"""Full loads by the peers that are libraries: peer_programs.py PEER URL TABLE TARGET
+"""Loads by the peers that are libraries: peer_programs.py PEER URL TABLE TARGET
 
 It runs in their environment. Each imports only what it needs, since its start is part of its time.
 """
 
+import os
+import sqlite3  # noqa: F401  Before any wheel loads the system's libstdc++, which is too old for it.
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -47,19 +49,57 @@ def connectorx(url: str, table: str, target: str) -> None:
     write(read_sql(url, halves(url, table), return_type="arrow_stream", batch_size=BATCH_ROWS), f"{target}/0.parquet")
 
 
-def dlt(url: str, table: str, target: str) -> None:
-    from dlt import destinations, pipeline
+def dlt_rows(url: str, table: str, **options: Any) -> Any:
     from dlt.sources.sql_database import sql_table
 
-    rows = sql_table(
+    return sql_table(
         url.replace("postgresql:", "postgresql+psycopg2:"),
         table=table,
         backend="connectorx",
         chunk_size=BATCH_ROWS,
         reflection_level="full_with_precision",
         backend_kwargs={"conn": url, "return_type": "arrow_stream"},
+        **options,
     )
-    pipeline("shop", destination=destinations.filesystem(target)).run(rows, loader_file_format="parquet")
+
+
+def dlt(url: str, table: str, target: str) -> None:
+    from dlt import destinations, pipeline
+
+    pipeline("shop", destination=destinations.filesystem(target)).run(
+        dlt_rows(url, table), loader_file_format="parquet"
+    )
+
+
+def dlt_merge(url: str, table: str, target: str) -> None:
+    """Its first load appends, since it would upsert 1,000 rows at a time."""
+    from dlt import destinations, pipeline, sources
+
+    merges = os.path.exists(f"{target}/lake")
+    pipeline("shop", destination=destinations.filesystem(f"{target}/lake")).run(
+        dlt_rows(url, table, incremental=sources.incremental("updated_at")),
+        table_format="iceberg",
+        primary_key="id",
+        write_disposition={"disposition": "merge", "strategy": "upsert"} if merges else "append",
+    )
+
+
+def pyiceberg_merge(url: str, table: str, target: str) -> None:
+    """ConnectorX reads the rows. The bookmark is a property of the table."""
+    from connectorx import read_sql
+    from pyiceberg.catalog import load_catalog
+
+    catalog = load_catalog("c", type="sql", uri=f"sqlite:///{target}/catalog.db", warehouse=f"file://{target}/lake")
+    catalog.create_namespace_if_not_exists("shop")
+    lake = catalog.load_table(("shop", table)) if catalog.table_exists(("shop", table)) else None
+    since = lake.properties["since"] if lake else "-infinity"
+    rows = read_sql(url, f"SELECT * FROM {table} WHERE updated_at > '{since}'", return_type="arrow")
+    with (lake or catalog.create_table(("shop", table), rows.schema)).transaction() as commit:
+        if lake:
+            commit.upsert(rows, join_cols=["id"])
+        else:
+            commit.append(rows)
+        commit.set_properties(since=str(rows.group_by([]).aggregate([("updated_at", "max")])[0][0]))
 
 
 def apitap(url: str, table: str, target: str) -> None:
@@ -68,5 +108,14 @@ def apitap(url: str, table: str, target: str) -> None:
     transfer(url, target, table=f"public.{table}")
 
 
+def apitap_log(url: str, table: str, target: str) -> None:
+    """The first call loads the table, and later ones drain the log."""
+    os.environ["APITAP_PG_BINARY"] = "1"
+    from apitap import transfer
+
+    transfer(url, target, table=f"public.{table}", mode="log_based")
+
+
 if __name__ == "__main__":
-    {program.__name__: program for program in (adbc, connectorx, dlt, apitap)}[sys.argv[1]](*sys.argv[2:])
+    programs = (adbc, connectorx, dlt, dlt_merge, pyiceberg_merge, apitap, apitap_log)
+    {program.__name__: program for program in programs}[sys.argv[1]](*sys.argv[2:])

@@ -1,6 +1,7 @@
 """How each loader is made to copy a whole table into Parquet files, at its documented fastest settings."""
 
 import json
+import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import HERE, Measurement, measure
-from support.taps import installed
+from support.taps import dataspoc_pipe, installed, sdk_tap
 
 # No telemetry. Sling looks for updates all the same, so whatever is not for loopback goes to a port that is closed.
 OFFLINE = {
@@ -46,6 +47,9 @@ class Load:
     def run(self, *command: str | Path, **variables: str) -> Measurement:
         own = dict.fromkeys(("HOME", "TMPDIR", "DLT_DATA_DIR"), str(self.home))
         return measure(*command, env=OFFLINE | own | self.s3 | variables)
+
+
+Tools = dict[str, Callable[[Load], Measurement]]
 
 
 def tidegate(load: Load, in_s3: bool = False) -> Measurement:
@@ -86,8 +90,31 @@ def sling(load: Load) -> Measurement:
     return load.run(program, "run", "--src-conn", load.url, "--src-stream", stream, "--tgt-object", target)
 
 
+def pipe(load: Load) -> Measurement:
+    """It passes the tap no catalog, without which that sends nothing. A script adds one, made beforehand."""
+    url = load.url.replace("postgresql:", "postgresql+psycopg2:").replace("@", ":unused@")  # It insists on a password.
+    config = {"sqlalchemy_url": url, "filter_schemas": ["public"]}
+    (load.home / "config.json").write_text(json.dumps(config))
+    catalog = json.loads(load.run(sdk_tap(), "--config", load.home / "config.json", "--discover").output)
+    for stream in catalog["streams"]:
+        for column in stream["schema"]["properties"].values():
+            column.pop("format", None)  # Pipe fails on a time with an offset, unless it takes it for text.
+        for entry in stream["metadata"]:
+            entry["metadata"]["selected"] = stream["table_name"] == load.workload.table
+    (load.home / "catalog.json").write_text(json.dumps(catalog))
+    tap = load.home / "tap.sh"
+    tap.write_text(f'#!/bin/sh\nexec {shlex.quote(str(sdk_tap()))} "$@" --catalog "$HOME/catalog.json"\n')
+    tap.chmod(0o755)
+    destination = {"bucket": f"file://{load.out}", "compression": "zstd"}
+    pipelines = load.home / ".dataspoc-pipe/pipelines"
+    pipelines.mkdir(parents=True)
+    pipeline = {"source": {"tap": str(tap), "config": config}, "destination": destination}
+    (pipelines / "shop.yaml").write_text(json.dumps(pipeline))
+    return load.run(dataspoc_pipe(), "run", "shop", "--full")
+
+
 # The first of each is ours. apitap cannot write to a disk.
-ON_DISK: dict[str, Callable[[Load], Measurement]] = {
+ON_DISK: Tools = {
     "tidegate": tidegate,
     "ADBC": partial(library, "adbc"),
     "ConnectorX": partial(library, "connectorx"),
@@ -95,7 +122,8 @@ ON_DISK: dict[str, Callable[[Load], Measurement]] = {
     "Rivet": rivet,
     "Sling": sling,
 }
-IN_S3: dict[str, Callable[[Load], Measurement]] = {"tidegate, S3": partial(tidegate, in_s3=True), "apitap, S3": apitap}
+IN_S3: Tools = {"tidegate, S3": partial(tidegate, in_s3=True), "apitap, S3": apitap}
+ON_FEWER_ROWS: Tools = {"tidegate": tidegate, "DataSpoc Pipe": pipe}
 
 
 def checksum(load: Load, *folder: Path) -> str:

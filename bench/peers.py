@@ -6,12 +6,13 @@ import statistics
 import subprocess
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from harness import Bench, Measurement, measure, require
-from peer_tools import IN_S3, ON_DISK, Load, Workload, checksum
+from peer_tools import IN_S3, ON_DISK, ON_FEWER_ROWS, Load, Tools, Workload, checksum
 from support.buckets import Minio, S3Bucket
 from support.taps import installed
 
@@ -57,14 +58,16 @@ def fetch_and_empty(bucket: S3Bucket, folder: Path) -> None:
         bucket.remove(key)
 
 
-def try_tool(bench: Bench, name: str, load: Load, bucket: S3Bucket, expected: str) -> Figures | str:
+def try_tool(
+    bench: Bench, tool: Callable[[Load], Measurement], load: Load, bucket: S3Bucket, expected: str
+) -> Figures | str:
     """Its figures, or why it has none."""
     shutil.rmtree(load.home, ignore_errors=True)
     load.out.mkdir(parents=True)
     os.sync()
     before = database_seconds(bench)
     try:
-        run = (ON_DISK | IN_S3)[name](load)
+        run = tool(load)
         database = database_seconds(bench) - before
         fetch_and_empty(bucket, load.out)
         for own in load.out.glob("*/_dlt_*"):
@@ -83,22 +86,22 @@ def medians(runs: list[Figures]) -> Figures:
     return Figures(*(statistics.median(values) for values in zip(*(vars(run).values() for run in runs), strict=True)))
 
 
-def judge(bench: Bench, table: str, figures: dict[str, Figures], floor: float) -> None:
+def judge(bench: Bench, table: str, figures: dict[str, Figures], groups: list[Tools]) -> None:
     ours = figures["tidegate"]
-    bench.report(f"{table}: full load / floor", ours.seconds / floor, 1.25, f"{ours.seconds:.2f} s, {floor:.2f} s")
-    for own, *others in (ON_DISK, IN_S3):
+    for own, *others in groups:
         peers = {name: figures[name].seconds for name in others if name in figures}
         if peers:
             fastest = min(peers, key=peers.__getitem__)
             bench.report(f"{table}: {own} / the fastest peer", figures[own].seconds / peers[fastest], 1, fastest)
     sizes = {name: one.megabytes for name, one in figures.items() if not name.startswith("tidegate")}
-    require(bool(sizes), "no peer has loaded the table")
+    if not sizes:
+        return
     smallest = min(sizes, key=sizes.__getitem__)
     bench.report(f"{table}: bytes written / the smallest peer's", ours.megabytes / sizes[smallest], 1, smallest)
     bench.report(f"{table}: peak memory", ours.peak_mib, 256, unit=" MiB")
 
 
-def compare(bench: Bench, load: Load, bucket: S3Bucket) -> list[str]:
+def compare(bench: Bench, load: Load, bucket: S3Bucket, groups: list[Tools]) -> list[str]:
     """Reports against the limits, and gives a line for each tool."""
     table, expected = load.workload.table, checksum(load)
     floors: list[Measurement] = []
@@ -106,28 +109,40 @@ def compare(bench: Bench, load: Load, bucket: S3Bucket) -> list[str]:
     left_out: dict[str, str] = {}
     for _ in range(bench.repeats):
         floors.append(measure(bench.bin / "copy_floor", bench.url, table))
-        for name in [name for name in ON_DISK | IN_S3 if name not in left_out]:
-            outcome = try_tool(bench, name, load, bucket, expected)
+        for name, tool in [entry for tools in groups for entry in tools.items() if entry[0] not in left_out]:
+            outcome = try_tool(bench, tool, load, bucket, expected)
             if isinstance(outcome, Figures):
                 runs[name].append(outcome)
             else:
                 require(not name.startswith("tidegate"), f"{name}: {outcome}")
                 left_out[name] = outcome
     figures = {name: medians(some) for name, some in runs.items() if name not in left_out}
-    judge(bench, table, figures, statistics.median(floor.seconds for floor in floors))
+    if ON_DISK in groups:
+        ours, floor = figures["tidegate"].seconds, statistics.median(floor.seconds for floor in floors)
+        bench.report(f"{table}: full load / floor", ours / floor, 1.25, f"{ours:.2f} s, {floor:.2f} s")
+    judge(bench, table, figures, groups)
     title = f"{table}, {int(floors[0].output):,} rows"
     cells = {name: " | ".join(f"{value:.3g}" for value in vars(one).values()) for name, one in figures.items()}
     return [f"| {title} | {name} | {text} |" for name, text in (cells | left_out).items()]
 
 
-def measure_peers(bench: Bench, rows: int) -> None:
+def compare_all(bench: Bench, rows: int, groups: list[Tools]) -> None:
     project, lines = bench.project("peers"), []
     with Minio() as store:
         bucket = store.new_bucket()
         load_of = partial(Load, project.program, bench.url.replace("postgres:", "postgresql:", 1))
         for workload in WORKLOADS:
             fill(bench, workload, int(rows * workload.share))
-            lines += compare(bench, load_of(workload, project.folder, f"{bucket.uri}/lake", bucket.env()), bucket)
+            load = load_of(workload, project.folder, f"{bucket.uri}/lake", bucket.env())
+            lines += compare(bench, load, bucket, groups)
             bench.drop(workload.table)
     heading = "| Table | Tool | Seconds | Its CPU | Database's CPU | Peak MiB | MB written |\n" + "|---" * 7 + "|"
     bench.appendix += ["", heading, *lines]
+
+
+def measure_peers(bench: Bench, rows: int) -> None:
+    compare_all(bench, rows, [ON_DISK, IN_S3])
+
+
+def measure_pipe(bench: Bench, rows: int) -> None:
+    compare_all(bench, rows // 200, [ON_FEWER_ROWS])

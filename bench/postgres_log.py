@@ -22,21 +22,17 @@ END LOOP; END $$
 """
 
 
-def sql(bench: Bench, statement: str) -> str:
-    return measure(BIN / "psql", "-XqAt", "-c", statement, bench.url).output.strip()
-
-
 def drain(bench: Bench) -> Measurement:
     """`pg_recvlogical` reads a copy of our slot, with our options, to the end of the log."""
-    slot = sql(bench, "SELECT slot_name FROM pg_replication_slots")
-    end = sql(bench, "SELECT pg_current_wal_flush_lsn()")
-    sql(bench, f"SELECT pg_copy_logical_replication_slot('{slot}', 'floor', false)")
+    slot = bench.sql("SELECT slot_name FROM pg_replication_slots")
+    end = bench.sql("SELECT pg_current_wal_flush_lsn()")
+    bench.sql(f"SELECT pg_copy_logical_replication_slot('{slot}', 'floor', false)")
     options = ["-o", "proto_version=1", "-o", f"publication_names={slot}", "--fsync-interval=0", "--no-loop"]
     done = measure(
         BIN / "pg_recvlogical", "-d", bench.url, "-S", "floor", "--start", "-E", end, "-f", os.devnull, *options
     )
-    sql(bench, "SELECT pg_terminate_backend(active_pid, 10000) FROM pg_replication_slots WHERE active")
-    sql(bench, "SELECT pg_drop_replication_slot('floor')")
+    bench.sql("SELECT pg_terminate_backend(active_pid, 10000) FROM pg_replication_slots WHERE active")
+    bench.sql("SELECT pg_drop_replication_slot('floor')")
     return done
 
 
@@ -47,7 +43,7 @@ def measure_postgres_log(bench: Bench, rows: int) -> None:
     project.run()
     floors, runs = [], []
     for day in range(bench.repeats):
-        sql(bench, WORKLOAD.format(changes=CHANGES, rows=rows, day=day))
+        bench.sql(WORKLOAD.format(changes=CHANGES, rows=rows, day=day))
         bench.settle()
         floors.append(drain(bench))
         runs.append(project.run())
@@ -55,10 +51,10 @@ def measure_postgres_log(bench: Bench, rows: int) -> None:
     project.verify()
     floor, run = median_seconds(floors), median_seconds(runs)
     details = f"{run:.2f} s, {floor:.2f} s; all runs: {all_seconds(runs)}"
-    bench.report(f"{CHANGES:,} Postgres changes applied / pg_recvlogical", run / floor, 1.5, details)
+    bench.report(f"{CHANGES:,} Postgres changes applied / pg_recvlogical", run / floor, 1.25, details)
 
     count = min(5 * CHANGES, rows // 2)
-    sql(bench, f"UPDATE orders SET amount = amount + 1 WHERE id % 2 = 0 AND id <= {2 * count}")
+    bench.sql(f"UPDATE orders SET amount = amount + 1 WHERE id % 2 = 0 AND id <= {2 * count}")
     large = project.run()
     require(large.result("updated") == count, "changes are missing")
     project.verify()

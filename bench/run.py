@@ -26,7 +26,13 @@ PARTS = {
     "verifying": "verifying",
     "syncing": "syncing",
     "web": "web",
+    "scale": "changes",
+    "spread": "changes",
+    "article": "article",
     "peers": "peers",
+    "pipe": "peers",
+    "peer_merges": "peer_merges",
+    "peer_logs": "peer_logs",
 }
 
 

@@ -1,6 +1,7 @@
-"""Fails unless Polars finds in a lake's orders table what the source has in its own: verify.py URL TABLE_FOLDER"""
+"""Fails unless Polars finds in a lake's orders table what the source has in its own: verify.py URL PLACE [TABLE]"""
 
 import datetime
+import os
 import re
 import sys
 from urllib.parse import urlsplit
@@ -13,17 +14,17 @@ from support.mysql import Session
 TOTALS = """
 SELECT count(*), count(DISTINCT id), sum(id), sum(CAST(customer_id AS bigint)), sum(amount), sum(quantity),
        sum(CAST(is_gift AS int)), sum(length(status)), sum(length(note)), count(reference), max(updated_at)
-FROM orders
+FROM {}
 """
 
 
-def source_totals(url: str) -> tuple[object, ...]:
+def source_totals(url: str, sql: str) -> tuple[object, ...]:
     if url.startswith("mysql:"):
         session = Session(urlsplit(url).port or 0, urlsplit(url).path[1:])
-        *totals, latest = session.sql("SET time_zone = '+00:00';" + re.sub("AS (big)?int", "AS signed", TOTALS))[0]
+        *totals, latest = session.sql("SET time_zone = '+00:00';" + re.sub("AS (big)?int", "AS signed", sql))[0]
         return (*totals, latest.replace(tzinfo=datetime.UTC))
     with psycopg2.connect(url) as connection, connection.cursor() as cursor:
-        cursor.execute(TOTALS)
+        cursor.execute(sql)
         return tuple(cursor.fetchone())
 
 
@@ -37,9 +38,15 @@ def with_source_types(lake: pl.LazyFrame) -> pl.LazyFrame:
     return lake
 
 
-def main(url: str, folder: str) -> None:
-    expected = source_totals(url)
-    lake = with_source_types(pl.scan_iceberg(StaticTable.from_metadata(folder)))
+def open_table(location: str) -> StaticTable:
+    variables = {"endpoint": "AWS_ENDPOINT_URL", "region": "AWS_REGION"}
+    return StaticTable.from_metadata(location, {f"s3.{key}": os.getenv(name, "") for key, name in variables.items()})
+
+
+def main(url: str, location: str, table: str = "orders") -> None:
+    expected = source_totals(url, TOTALS.format(table))
+    is_file = location.endswith(".parquet")
+    lake = with_source_types(pl.scan_parquet(location) if is_file else pl.scan_iceberg(open_table(location)))
     totals = [
         pl.len(),
         pl.col("id").n_unique(),

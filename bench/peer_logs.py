@@ -1,0 +1,63 @@
+"""Postgres's log, applied by tidegate and by the peers that can read it here. Each has a slot of its own."""
+
+import json
+import sys
+from collections.abc import Callable
+from functools import partial
+
+from harness import HERE, Bench, Measurement, all_seconds, measure, median_peak, median_seconds
+from peer_tools import Load, library
+from peers import WORKLOADS
+from postgres_log import CHANGES, WORKLOAD
+from support.buckets import Minio
+from support.catalogs import RestCatalog
+from support.taps import installed
+
+
+def rivet(load: Load) -> Measurement:
+    log = {"slot": "rivet", "initial": "snapshot", "checkpoint": str(load.home / "checkpoint"), "until_current": True}
+    destination = {"type": "local", "path": str(load.out)}
+    export = {"name": "orders", "table": "orders", "format": "parquet", "compression": "zstd", "mode": "cdc"}
+    source = {"type": "postgres", "url": load.url, "tuning": {"profile": "fast"}}
+    settings = {"source": source, "exports": [export | {"cdc": log, "destination": destination}]}
+    (load.home / "rivet.yaml").write_text(json.dumps(settings))
+    return load.run(installed("peers", "rivet"), "run", "-c", load.home / "rivet.yaml")
+
+
+def apitap(load: Load, catalog: RestCatalog) -> Measurement:
+    names = {"endpoint": "ENDPOINT_URL", "access_key_id": "ACCESS_KEY_ID", "secret_access_key": "SECRET_ACCESS_KEY"}
+    query = "&".join(f"{key}={load.s3['AWS_' + name]}" for key, name in names.items())
+    return library("apitap_log", load, f"iceberg://127.0.0.1:{catalog.port}/shop?{query}")
+
+
+def measure_peer_logs(bench: Bench, rows: int) -> None:
+    bench.fill(rows)
+    project = bench.project("peer_logs")
+    project.start_afresh(replication_method="log_based")
+    with Minio() as store, RestCatalog(store) as catalog:
+        url, s3 = bench.url.replace("postgres:", "postgresql:", 1), catalog.bucket.env()
+        load = Load(project.program, url, WORKLOADS[0], project.folder, catalog.bucket.uri, s3)
+        tools: dict[str, Callable[[], Measurement]] = {
+            "tidegate": project.run,
+            "Rivet": partial(rivet, load),
+            "apitap": partial(apitap, load, catalog),
+        }
+        for tool in tools.values():
+            tool()
+        runs: dict[str, list[Measurement]] = {name: [] for name in tools}
+        for day in range(bench.repeats):
+            bench.sql(WORKLOAD.format(changes=CHANGES, rows=rows, day=day))
+            bench.settle()
+            for name, tool in tools.items():
+                runs[name].append(tool())
+        project.verify()
+        ours = runs.pop("tidegate")
+        places = {"Rivet": str(load.out), "apitap": catalog.client().load_table("shop.orders").metadata_location}
+        for name, theirs in runs.items():
+            current = project.folder / "current.parquet"
+            load.run(sys.executable, HERE / "current_rows.py", name, places[name], current)
+            measure(sys.executable, HERE / "verify.py", bench.url, current)
+            details = "; ".join(f"{all_seconds(some)} in {median_peak(some):.0f} MiB" for some in (ours, theirs))
+            ratio = median_seconds(ours) / median_seconds(theirs)
+            bench.report(f"{CHANGES:,} Postgres changes applied / {name}'s time", ratio, 1, details)
+    bench.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
