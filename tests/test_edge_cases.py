@@ -13,6 +13,7 @@ from pyiceberg.expressions import EqualTo, IsNaN
 from support import mysql
 from support.databases import numbers
 from support.files import Inbox, jsonl
+from support.followers import Follower
 from support.http_proxy import Response
 from support.project import BucketTable, incremental, log_based
 
@@ -140,16 +141,6 @@ def test_a_foreign_key_that_sets_null_is_mirrored_or_named_in_a_warning(project,
         project.table().check([(1, None)])
 
 
-def test_reserved_words_serve_as_table_key_and_partition_of_a_pipeline(project, db):
-    db.sql('CREATE TABLE "order" ("select" int PRIMARY KEY, "group" int, "when" int)')
-    db.sql('INSERT INTO "order" VALUES (1, 1, 1), (2, 2, 2), (3, 3, 3)')
-    project.pipeline(db, incremental("order", "when", partition_by="group"))
-    project.run()
-    db.sql('UPDATE "order" SET "group" = 2, "when" = 4 WHERE "select" = 1')
-    assert project.run()["order"]["updated"] == 1
-    project.table("order").check(db.rows('"order"'))
-
-
 def test_json_keys_that_are_nearly_alike_keep_their_columns_from_run_to_run(project):
     inbox = Inbox(project)
     first, second = {"Fee": 1, "fee": 2, "fee%": 3, "fee$": 4}, {"fee$": 8, "fee%": 7, "fee": 6, "Fee": 5}
@@ -243,3 +234,17 @@ def test_a_commit_that_s3_answers_with_a_conflict_overwrites_and_loses_nothing(p
     table = BucketTable(bucket)
     table.check(shop.rows("t"))
     assert not conflicts and len(table.snapshots()) == 2
+
+
+def test_reserved_words_serve_as_table_key_and_partition_of_a_pipeline_and_a_model(project, db):
+    db.sql('CREATE TABLE "order" ("select" int PRIMARY KEY, "group" int, "when" int)')
+    db.sql('INSERT INTO "order" VALUES (1, 1, 1), (2, 2, 2), (3, 3, 3)')
+    project.pipeline(db, incremental("order", "when", partition_by="group"))
+    sql = 'SELECT "group", "select" FROM shop."order"'
+    model = Follower(project, sql=sql, table="shop.order", by=["group"], output={"unique_key": ["select"]})
+    project.tidegate("run")
+    db.sql('UPDATE "order" SET "group" = 2, "when" = 4 WHERE "select" = 1')
+    assert project.run()["order"]["updated"] == 1
+    project.table("order").check(db.rows('"order"'))
+    assert model.refresh() == {1, 2}
+    model.check([(2, 1), (2, 2), (3, 3)])

@@ -214,7 +214,7 @@ class ModelParser {
       const Section fields = TG_TRY(by->section());
       for (const Setting& field : fields.members()) rules.by.emplace_back(field.key(), TG_TRY(field.text()));
     } else if (by != nullptr) {
-      for (const std::string& column : TG_TRY(by->names())) rules.by.emplace_back(column, column);
+      for (const std::string& column : TG_TRY(by->names())) rules.by.emplace_back(column, enclose(column, '"'));
     }
     if (!rules.by.empty()) return {};
     return table.wrong("partitions.table needs `by`", R"x(add one, as in `by: {day: "CAST(created_at AS DATE)"}`)x");
