@@ -63,8 +63,7 @@ def measure_article(bench: Bench, rows: int) -> None:
         tables = [{"name": table, "replication_key": "updated_at"} for table in TABLES]
         loads = []
         for _ in range(bench.repeats):
-            for key in bucket.keys():  # noqa: SIM118
-                bucket.remove(key)
+            bucket.empty()
             project.start_with(source={"url": bench.url}, tables=tables, target={"bucket": bucket.uri})
             loads.append(project.run())
             require(loads[-1].result("inserted") == len(TABLES) * bench.rows, "rows are missing")

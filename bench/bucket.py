@@ -40,8 +40,7 @@ def measure_bucket(bench: Bench, rows: int) -> None:
         remote.env = bucket.env()
         to_disk, uploads, to_bucket = [], [], []
         for _ in range(bench.repeats + 1):
-            for key in bucket.keys():  # noqa: SIM118
-                bucket.remove(key)
+            bucket.empty()
             disk.start_afresh()
             to_disk.append(disk.run())
             uploads.append(bare_upload(bucket, list(disk.table.glob("data/*"))))

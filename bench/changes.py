@@ -3,7 +3,7 @@
 import statistics
 import sys
 
-from harness import CHANGES, HERE, Bench, Measurement, Project, measure, median_peak, median_seconds, require
+from harness import CHANGES, HERE, Bench, measure, median_peak, median_seconds, require
 
 # Prints its own seconds, for the second of two scans.
 SCAN_KEYS = """
@@ -24,13 +24,6 @@ print(time.perf_counter() - start)
 """
 
 
-def run_after_changes(bench: Bench, project: Project) -> Measurement:
-    bench.settle()
-    run = project.run()
-    require(0 < run.result("rows") == run.result("rows_read") <= CHANGES, "it did not read just the changes")
-    return run
-
-
 def measure_scale(bench: Bench, rows: int) -> None:
     project, days = bench.project("scale"), []
     for count in (rows // 10, rows * 5):
@@ -44,7 +37,7 @@ def measure_scale(bench: Bench, rows: int) -> None:
         bench.report(f"Peak memory of a full load, {count:,} rows", median_peak(loads), 256, details, " MiB")
         for _ in range(bench.repeats):
             bench.churn(CHANGES, among=count // 100)
-            runs.append(run_after_changes(bench, project))
+            runs.append(bench.run_after_changes(project))
         project.verify()
         days.append(median_seconds(runs))
     bench.drop("orders")
@@ -62,7 +55,7 @@ def measure_spread(bench: Bench, rows: int) -> None:
         runs, idle, scans = [], [], []
         for _ in range(bench.repeats):
             bench.churn(CHANGES, script)
-            runs.append(run_after_changes(bench, project))
+            runs.append(bench.run_after_changes(project))
             idle.append(project.run())
             require(idle[-1].result("rows_read") == 0, "unchanged rows were read")
             scans.append(float(measure(sys.executable, "-c", SCAN_KEYS, folder / "data").output))

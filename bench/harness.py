@@ -133,6 +133,12 @@ class Bench:
         self._day += 1
         self._psql(script, changes=changes, day=self._day, table=table, among=among or self.rows)
 
+    def run_after_changes(self, project: Project) -> Measurement:
+        self.settle()
+        run = project.run()
+        require(0 < run.result("rows") == run.result("rows_read") <= CHANGES, "it did not read just the changes")
+        return run
+
     def export(self, script: str, file: Path) -> None:
         """Saves what a workload prints."""
         self._psql(script, "--no-align", "--tuples-only", f"--output={file}")

@@ -22,9 +22,7 @@ def measure_loads(bench: Bench, rows: int) -> None:
     runs = []
     for _ in range(bench.repeats):
         bench.churn(CHANGES)
-        bench.settle()
-        runs.append(project.run())
-        require(runs[-1].result("rows") == runs[-1].result("rows_read") <= CHANGES, "unchanged rows were read")
+        runs.append(bench.run_after_changes(project))
     project.verify()
     day = median_seconds(runs)
     bench.report(f"Run after {CHANGES:,} changes / full load", day / load, 0.05, f"{day:.3f} s")

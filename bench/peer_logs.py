@@ -1,27 +1,20 @@
 """Postgres's log, applied by tidegate and by the peers that can read it here. Each has a slot of its own."""
 
-import json
 import sys
 from collections.abc import Callable
 from functools import partial
 
 from harness import HERE, Bench, Measurement, all_seconds, measure, median_peak, median_seconds
-from peer_tools import Load, library
+from peer_tools import Load, library, run_rivet
 from peers import WORKLOADS
 from postgres_log import CHANGES, WORKLOAD
 from support.buckets import Minio
 from support.catalogs import RestCatalog
-from support.taps import installed
 
 
 def rivet(load: Load) -> Measurement:
     log = {"slot": "rivet", "initial": "snapshot", "checkpoint": str(load.home / "checkpoint"), "until_current": True}
-    destination = {"type": "local", "path": str(load.out)}
-    export = {"name": "orders", "table": "orders", "format": "parquet", "compression": "zstd", "mode": "cdc"}
-    source = {"type": "postgres", "url": load.url, "tuning": {"profile": "fast"}}
-    settings = {"source": source, "exports": [export | {"cdc": log, "destination": destination}]}
-    (load.home / "rivet.yaml").write_text(json.dumps(settings))
-    return load.run(installed("peers", "rivet"), "run", "-c", load.home / "rivet.yaml")
+    return run_rivet(load, {"mode": "cdc", "cdc": log})
 
 
 def apitap(load: Load, catalog: RestCatalog) -> Measurement:

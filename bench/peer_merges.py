@@ -5,7 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness import CHANGES, HERE, Bench, Measurement, measure, median_peak, median_seconds
-from peer_tools import OFFLINE
+from peer_tools import OFFLINE, Load, library
+from peers import WORKLOADS
 from support.taps import installed
 
 PEERS = {"dlt": "dlt_merge", "PyIceberg": "pyiceberg_merge"}
@@ -14,9 +15,8 @@ PEERS = {"dlt": "dlt_merge", "PyIceberg": "pyiceberg_merge"}
 def run_peer(bench: Bench, name: str, home: Path) -> Measurement:
     """The first call loads the table, and later ones merge."""
     home.mkdir(parents=True, exist_ok=True)
-    arguments = (PEERS[name], bench.url.replace("postgres:", "postgresql:", 1), "orders", home)
-    own = dict.fromkeys(("HOME", "TMPDIR", "DLT_DATA_DIR"), str(home))
-    return measure(installed("peers", "python"), HERE / "peer_programs.py", *arguments, env=OFFLINE | own)
+    load = Load(bench.bin / "tidegate", bench.url.replace("postgres:", "postgresql:", 1), WORKLOADS[0], home, "", {})
+    return library(PEERS[name], load, str(home))
 
 
 def verify_peer(bench: Bench, home: Path) -> None:

@@ -72,15 +72,18 @@ def apitap(load: Load) -> Measurement:
     return library("apitap", load, f"{load.bucket}?format=parquet&endpoint={load.s3['AWS_ENDPOINT_URL']}")
 
 
-def rivet(load: Load) -> Measurement:
-    table, number = load.workload.table, load.workload.number
-    split = {"chunk_column": number, "chunk_count": 4} if number else {"chunk_by_key": "id"}
-    mode = {"mode": "chunked", "parallel": 2, **split}
-    destination = {"type": "local", "path": str(load.out)}
+def run_rivet(load: Load, mode: dict[str, object]) -> Measurement:
+    table, destination = load.workload.table, {"type": "local", "path": str(load.out)}
     export = {"name": table, "table": table, "format": "parquet", "compression": "zstd", "destination": destination}
     source = {"type": "postgres", "url": load.url, "tuning": {"profile": "fast"}}
     (load.home / "rivet.yaml").write_text(json.dumps({"source": source, "exports": [export | mode]}))
     return load.run(installed("peers", "rivet"), "run", "-c", load.home / "rivet.yaml")
+
+
+def rivet(load: Load) -> Measurement:
+    number = load.workload.number
+    split = {"chunk_column": number, "chunk_count": 4} if number else {"chunk_by_key": "id"}
+    return run_rivet(load, {"mode": "chunked", "parallel": 2, **split})
 
 
 def sling(load: Load) -> Measurement:

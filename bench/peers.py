@@ -90,12 +90,12 @@ def judge(bench: Bench, table: str, figures: dict[str, Figures], groups: list[To
     ours = figures["tidegate"]
     for own, *others in groups:
         peers = {name: figures[name].seconds for name in others if name in figures}
-        if peers:
-            fastest = min(peers, key=peers.__getitem__)
-            bench.report(f"{table}: {own} / the fastest peer", figures[own].seconds / peers[fastest], 1, fastest)
+        if not peers and groups == [ON_FEWER_ROWS]:  # Pipe is alone there, and is listed with its reason.
+            return
+        require(bool(peers), f"no peer has loaded {table}")
+        fastest = min(peers, key=peers.__getitem__)
+        bench.report(f"{table}: {own} / the fastest peer", figures[own].seconds / peers[fastest], 1, fastest)
     sizes = {name: one.megabytes for name, one in figures.items() if not name.startswith("tidegate")}
-    if not sizes:
-        return
     smallest = min(sizes, key=sizes.__getitem__)
     bench.report(f"{table}: bytes written / the smallest peer's", ours.megabytes / sizes[smallest], 1, smallest)
     bench.report(f"{table}: peak memory", ours.peak_mib, 256, unit=" MiB")
@@ -108,7 +108,8 @@ def compare(bench: Bench, load: Load, bucket: S3Bucket, groups: list[Tools]) -> 
     runs: dict[str, list[Figures]] = defaultdict(list)
     left_out: dict[str, str] = {}
     for _ in range(bench.repeats):
-        floors.append(measure(bench.bin / "copy_floor", bench.url, table))
+        if ON_DISK in groups:
+            floors.append(measure(bench.bin / "copy_floor", bench.url, table))
         for name, tool in [entry for tools in groups for entry in tools.items() if entry[0] not in left_out]:
             outcome = try_tool(bench, tool, load, bucket, expected)
             if isinstance(outcome, Figures):
@@ -121,7 +122,7 @@ def compare(bench: Bench, load: Load, bucket: S3Bucket, groups: list[Tools]) -> 
         ours, floor = figures["tidegate"].seconds, statistics.median(floor.seconds for floor in floors)
         bench.report(f"{table}: full load / floor", ours / floor, 1.25, f"{ours:.2f} s, {floor:.2f} s")
     judge(bench, table, figures, groups)
-    title = f"{table}, {int(floors[0].output):,} rows"
+    title = f"{table}, {int(bench.sql(f'SELECT count(*) FROM {table}')):,} rows"
     cells = {name: " | ".join(f"{value:.3g}" for value in vars(one).values()) for name, one in figures.items()}
     return [f"| {title} | {name} | {text} |" for name, text in (cells | left_out).items()]
 

@@ -81,6 +81,10 @@ class Bucket(ABC):
     @abstractmethod
     def remove(self, key: str) -> None: ...
 
+    def empty(self) -> None:
+        for key in self.keys():
+            self.remove(key)
+
     @abstractmethod
     def io_properties(self) -> dict[str, str]:
         """With which PyIceberg reads and writes here."""
