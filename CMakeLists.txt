@@ -75,7 +75,7 @@ macro(add_layer name)
 endmacro()
 
 add_layer(base Arrow::arrow_shared CURL::libcurl fmt::fmt nlohmann_json::nlohmann_json PkgConfig::xxhash Threads::Threads
-          Iconv::Iconv)
+          Iconv::Iconv ${CMAKE_DL_LIBS})
 add_layer(store)
 target_link_libraries(tidegate_store PRIVATE aws-cpp-sdk-core aws-cpp-sdk-s3 aws-cpp-sdk-identity-management
                       google-cloud-cpp::storage Azure::azure-storage-blobs Azure::azure-identity)
@@ -85,9 +85,9 @@ add_layer(sql AdbcDriverManager::adbc_driver_manager_shared)
 add_layer(sources PostgreSQL::PostgreSQL PkgConfig::mariadb PkgConfig::deflate SQLite3::SQLite3)
 target_link_libraries(tidegate_sources PRIVATE simdjson::simdjson)
 add_layer(project yaml-cpp::yaml-cpp)
-add_layer(run)
+add_layer(run OpenSSL::Crypto)
 add_layer(sync)
-add_layer(models OpenSSL::Crypto)
+add_layer(models)
 add_layer(schedule)
 add_layer(advice)
 add_layer(server)
@@ -102,13 +102,27 @@ endforeach()
 file(CONFIGURE OUTPUT generated/file_schemas.inc CONTENT "@file_schemas@" @ONLY)
 target_include_directories(tidegate_advice PRIVATE ${CMAKE_BINARY_DIR}/generated)
 
-# So is the web page, which `make` has built.
+# So is the job for Spark.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/run/spark_job.py)
+file(READ src/run/spark_job.py spark_job)
+file(CONFIGURE OUTPUT generated/spark_job.inc CONTENT "R\"python(@spark_job@)python\"\n" @ONLY)
+
+# The commit is looked up at every build, and here too for the linter.
+set(version_text ${CMAKE_BINARY_DIR}/generated/version.inc)
+set(write_version ${CMAKE_COMMAND} -DOUTPUT=${version_text} -DVERSION=${PROJECT_VERSION}
+                  -P ${CMAKE_SOURCE_DIR}/scripts/version.cmake)
+execute_process(COMMAND ${write_version} COMMAND_ERROR_IS_FATAL ANY)
+add_custom_target(version COMMAND ${write_version} BYPRODUCTS ${version_text} COMMENT "Looking up the commit")
+add_dependencies(tidegate_cli version)
+set_source_files_properties(src/run/spark.cc src/cli/version.cc PROPERTIES
+                            INCLUDE_DIRECTORIES ${CMAKE_BINARY_DIR}/generated)
+
+# The program embeds the web page too, which `make` has built.
 set(page ${CMAKE_SOURCE_DIR}/ui/dist)
 set_source_files_properties(src/server/assets.cc PROPERTIES COMPILE_OPTIONS -Wa,-I${page} OBJECT_DEPENDS ${page}/index.html)
 
 add_executable(tidegate src/cli/main.cc)
 target_link_libraries(tidegate PRIVATE tidegate_cli)
-target_compile_definitions(tidegate PRIVATE TIDEGATE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(unit_tests PRIVATE tidegate_cli)
 
 # Each src/**/*_fuzz.cc is a program, linked with just the decoders. Other builds only compile them.
@@ -138,8 +152,10 @@ add_library(clock_shifter MODULE tests/support/clock_shifter.cc)
 add_library(fault_injector MODULE tests/support/fault_injector.cc)
 target_link_libraries(fault_injector PRIVATE ${CMAKE_DL_LIBS})
 
-# The benchmarks' yardsticks.
+# The benchmarks' own programs.
 add_executable(copy_floor EXCLUDE_FROM_ALL bench/copy_floor.cc)
 target_link_libraries(copy_floor PRIVATE tidegate_options PostgreSQL::PostgreSQL Threads::Threads)
+add_executable(many_tasks EXCLUDE_FROM_ALL bench/many_tasks.cc)
+target_link_libraries(many_tasks PRIVATE tidegate_sync)
 add_executable(mysql_floor EXCLUDE_FROM_ALL bench/mysql_floor.cc)
 target_link_libraries(mysql_floor PRIVATE tidegate_options PkgConfig::mariadb Threads::Threads)

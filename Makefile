@@ -12,10 +12,13 @@ digest = $(shell cat $(1) | sha256sum | cut -c1-10)
 BUILD_ENV := $(CACHE)/build-$(call digest,environment.yml)
 TEST_ENV := $(CACHE)/test-$(call digest,environment-test.yml $(sort $(wildcard tests/servers/*.*)))
 UI_ENV := $(CACHE)/ui-$(call digest,ui/environment.yml)
+PACKAGE_ENV := $(CACHE)/package-$(call digest,scripts/environment.yml)
+SPARK_ENV := $(TEST_ENV)/spark-$(call digest,tests/spark.yml)
 tap = $(TEST_ENV)/taps/$(1)-$(call digest,tests/taps/$(1).txt)/.ready
-TAPS := $(call tap,meltanolabs-tap-postgres) $(call tap,tap-postgres)
+TEST_NEEDS := $(TEST_ENV)/.ready $(SPARK_ENV)/.ready $(foreach name,meltanolabs-tap-postgres tap-postgres chdb,$(call tap,$(name)))
 CONDA := $(or $(shell command -v micromamba || command -v mamba || command -v conda),$(MAMBA_EXE),$(CONDA_EXE))
 
+PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTHON := $(TEST_ENV)/bin/python
 SOURCES = $(shell find src tests bench -name '*.cc' -o -name '*.h')
@@ -28,11 +31,17 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: build demo test sanitize fuzz lint format bench clean configure
+.PHONY: build install package demo test test-clone sanitize fuzz lint format bench clean configure
 .NOTPARALLEL:
 
 build: configure
 	@cmake --build build -j $(JOBS) --target tidegate
+
+install: build $(PACKAGE_ENV)/.ready
+	@$(PACKAGE_ENV)/bin/python scripts/package.py install build/bin/tidegate $(BUILD_ENV) '$(DESTDIR)$(PREFIX)'
+
+package: build $(PACKAGE_ENV)/.ready
+	@$(PACKAGE_ENV)/bin/python scripts/package.py pack build/bin/tidegate $(BUILD_ENV) build
 
 demo: build
 	@examples/shop/demo.sh build/bin/tidegate build/demo
@@ -41,15 +50,18 @@ demo: build
 define run_tests
 	cmake --build $(1) -j $(JOBS)
 	$(1)/bin/unit_tests --gtest_brief=1
-	TIDEGATE_BUILD=$(1) $(PYTHON) -m pytest -q -n $(JOBS) $(PYTEST_ARGS)
+	TIDEGATE_BUILD=$(1) $(PYTHON) -m pytest -q -n $(JOBS) --dist loadgroup $(PYTEST_ARGS)
 endef
 
-test: configure $(TEST_ENV)/.ready $(TAPS)
+test: package $(TEST_NEEDS)
 	$(call run_tests,build)
+
+test-clone: package
+	TIDEGATE_CACHE=$(CACHE) tests/from_clone.sh
 
 # Arrow's own allocator would hide overflows of its buffers from ASan.
 sanitize: export ARROW_DEFAULT_MEMORY_POOL := system
-sanitize: $(BUILD_ENV)/.ready $(PAGE) $(TEST_ENV)/.ready $(TAPS)
+sanitize: $(BUILD_ENV)/.ready $(PAGE) package $(TEST_NEEDS)
 	$(call configure,build/sanitize,-DTIDEGATE_SANITIZE=ON)
 	$(call run_tests,build/sanitize)
 
@@ -81,8 +93,8 @@ format: $(BUILD_ENV)/.ready $(TEST_ENV)/.ready ui/node_modules/.ready
 	$(TEST_ENV)/bin/ruff check --no-cache --select I --fix .
 	$(TEST_ENV)/bin/ruff format --no-cache .
 
-bench: build $(TEST_ENV)/.ready $(call tap,dataspoc-pipe) $(call tap,dlt) $(call tap,peers)
-	cmake --build build -j $(JOBS) --target copy_floor mysql_floor
+bench: build $(TEST_ENV)/.ready $(SPARK_ENV)/.ready $(call tap,dataspoc-pipe) $(call tap,dlt) $(call tap,peers)
+	cmake --build build -j $(JOBS) --target copy_floor mysql_floor many_tasks
 	PYTHONPATH=tests $(PYTHON) bench/run.py --build build $(BENCH_ARGS)
 
 clean:
@@ -123,9 +135,15 @@ $(UI_ENV)/.ready:
 	$(call create_environment,ui/environment.yml)
 	@touch $@
 
+$(PACKAGE_ENV)/.ready:
+	$(call create_environment,scripts/environment.yml)
+	@touch $@
+
 # The environment's Java has its own list of certificate authorities. Maven uses the system's, if there is one.
 JAVA_TRUST = $(firstword $(wildcard /etc/ssl/certs/java/cacerts /etc/pki/java/cacerts))
 WITH_TEST_ENV = umask 022 && PATH="$(TEST_ENV)/bin:$$PATH" JAVA_HOME=$(TEST_ENV)/lib/jvm
+MAVEN = $(WITH_TEST_ENV) MAVEN_OPTS="$(JAVA_TRUST:%=-Djavax.net.ssl.trustStore=%) $$MAVEN_OPTS" \
+  mvn --quiet --batch-mode --file tests/servers/pom.xml -Dmaven.repo.local=$(CACHE)/maven
 SERVERS := $(TEST_ENV)/servers
 
 $(TEST_ENV)/.ready:
@@ -134,12 +152,15 @@ $(TEST_ENV)/.ready:
 	@install -D -m 644 tests/servers/package.json $(SERVERS)/package.json
 	@$(WITH_TEST_ENV) npm install --prefix $(SERVERS) --loglevel=error --ignore-scripts --no-package-lock \
 	  --no-audit --no-fund --no-update-notifier
-	@$(WITH_TEST_ENV) MAVEN_OPTS="$(JAVA_TRUST:%=-Djavax.net.ssl.trustStore=%) $$MAVEN_OPTS" \
-	  mvn --quiet --batch-mode --file tests/servers/pom.xml -Dmaven.repo.local=$(CACHE)/maven \
-	  dependency:copy-dependencies -DoutputDirectory=$(SERVERS)/jars
+	@$(MAVEN) dependency:copy-dependencies -DoutputDirectory=$(SERVERS)/jars
 	@$(WITH_TEST_ENV) javac -proc:none -cp '$(SERVERS)/jars/*' -d $(SERVERS) tests/servers/RestCatalog.java
 	@umask 022 && tests/servers/debian.sh $(SERVERS)/mariadb mariadbd mariadb-server-core mariadb-client-core
 	@umask 022 && tests/servers/debian.sh $(SERVERS)/chromium chromium chromium-headless-shell fonts-inter fonts-dejavu-core
+	@touch $@
+
+$(SPARK_ENV)/.ready: | $(TEST_ENV)/.ready
+	$(call create_environment,tests/spark.yml)
+	@$(MAVEN) dependency:copy -Dartifact=$$(sed -n 's/^# jar: //p' tests/spark.yml) -DoutputDirectory=$(@D)/jars
 	@touch $@
 
 # Each file in tests/taps gets a virtual environment of its own, because their dependencies conflict.

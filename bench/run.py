@@ -26,6 +26,8 @@ PARTS = {
     "verifying": "verifying",
     "syncing": "syncing",
     "web": "web",
+    "spark": "spark",
+    "driver": "spark",
     "scale": "changes",
     "spread": "changes",
     "article": "article",

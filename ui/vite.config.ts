@@ -21,6 +21,7 @@ export default defineConfig({
         if (log.code !== "MODULE_LEVEL_DIRECTIVE") pass(level, log);
       },
     },
+    license: { fileName: "licenses.md" },
     chunkSizeWarningLimit: 1000,
   },
   server: { proxy: { "/api": { target: "http://localhost:9700", changeOrigin: false } } },

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -7,6 +9,7 @@
 #include "cli/console.h"
 
 namespace tidegate {
+class Cluster;
 class Project;
 struct Pipeline;
 }  // namespace tidegate
@@ -32,6 +35,7 @@ struct Arguments {
   bool pending = false;
   bool drop_slot = false;
   int threads = 0;  // 0 for the default.
+  std::string executor = "local";
   std::string max_age;
   int last = 10;
   std::string value;
@@ -58,6 +62,8 @@ struct Arguments {
 };
 
 int threads_of(const Arguments& arguments);
+std::unique_ptr<Cluster> cluster_of(const Arguments& arguments,
+                                    std::function<void(const std::string&)> say);  // Or null.
 Result<std::optional<Micros>> max_age_of(const Arguments& arguments);
 void start_running();  // From now on a signal asks the work to stop.
 Result<Pipeline> one_pipeline(const Project& project, const std::string& name);  // Or a model's home.
@@ -72,6 +78,7 @@ Result<int> backfill(const Arguments& arguments);
 Result<int> sessions(const Arguments& arguments);
 Result<int> serve(const Arguments& arguments);
 Result<int> worker(const Arguments& arguments);
+Result<int> task(const Arguments& arguments);
 Result<int> refresh(const Arguments& arguments);
 Result<int> partitions(const Arguments& arguments);
 Result<int> status(const Arguments& arguments);

@@ -4,8 +4,10 @@
 
 #include <csignal>
 
+#include "base/installation.h"
 #include "base/interrupt.h"
 #include "cli/commands.h"
+#include "cli/version.h"
 
 namespace tidegate::cli {
 namespace {
@@ -13,7 +15,7 @@ namespace {
 class CommandLine {
  public:
   CommandLine() {
-    app_.set_version_flag("--version", "tidegate " TIDEGATE_VERSION);
+    app_.set_version_flag("--version", version());
     app_.footer(
         "Example:\n  tidegate sync postgres://reader@localhost/shop ./lake\n  tidegate run shop && tidegate status "
         "shop\n\n"
@@ -163,6 +165,11 @@ class CommandLine {
     CLI::Option* due = app.add_flag("--due", arguments_.due, "Run the scheduled sessions that are due, and exit");
     for (CLI::Option* other : {full, tables, follow, session, rerun}) due->excludes(other);
     add_partition_flags(app, {full, follow, due});
+    app.add_option("--executor", arguments_.executor,
+                   "Where tasks run; spark goes through spark-submit (default: local)")
+        ->check(CLI::IsMember({"local", "spark"}))
+        ->option_text("local|spark");
+    add(app_, "task", task, "Run a task for Spark, which starts it", "tidegate run --executor spark").group("");
     add_threads(app);
   }
 
@@ -325,6 +332,7 @@ class CommandLine {
 int run_program(int count, char** words) {
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error like a full disk, and is reported.
   const Result<int> result = catching([&]() -> Result<int> {
+    find_certificates();
     const int exit_status = TG_TRY(CommandLine().execute(count, words));
     TG_TRY(flush_output());
     return exit_status;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/cluster.h"
 #include "base/interrupt.h"
 #include "cli/commands.h"
 #include "cli/follow.h"
@@ -24,11 +25,12 @@ ModelOptions model_options(const Arguments& arguments) {
           .threads = threads_of(arguments)};
 }
 
-RunOptions pipeline_options(const Arguments& arguments) {
+RunOptions pipeline_options(const Arguments& arguments, Cluster* cluster) {
   return {.full = arguments.full,
           .dry_run = arguments.dry_run,
           .tables = arguments.tables,
-          .threads = threads_of(arguments)};
+          .threads = threads_of(arguments),
+          .cluster = cluster};
 }
 
 // Digdag's words are taken too.
@@ -48,7 +50,8 @@ Result<int> run_workflow(const Arguments& arguments, const Project& project, con
   start_running();
   SessionConsole console(arguments.format, arguments.dry_run);
   console.begin(workflow);
-  const Runner runner(project, console, this_host(), threads_of(arguments));
+  const std::unique_ptr<Cluster> cluster = cluster_of(arguments, [&](const std::string& line) { console.say(line); });
+  const Runner runner(project, console, this_host(), threads_of(arguments), cluster.get());
   Asked asked = runner.usual();
   asked.reruns = arguments.rerun;
   asked.pipeline.dry_run = arguments.dry_run;
@@ -58,7 +61,7 @@ Result<int> run_workflow(const Arguments& arguments, const Project& project, con
 
 // Pipelines first, since they read nothing of the lake. What fails stops nothing else.
 Result<int> run_in_order(const Arguments& arguments, const Project& project, const Project::Selection& chosen,
-                         const ModelOptions& options) {
+                         ModelOptions options) {
   const bool names_partitions = !options.partitions.empty() || options.errored;
   if (names_partitions && (chosen.models.size() != 1 || !chosen.pipelines.empty()))
     return usage("--partition and --errored-partitions need one model",
@@ -72,13 +75,16 @@ Result<int> run_in_order(const Arguments& arguments, const Project& project, con
 
   start_running();
   SessionConsole console(arguments.format, arguments.dry_run);
-  const Runner runner(project, console, this_host(), options.threads);
+  const std::unique_ptr<Cluster> cluster = cluster_of(arguments, [&](const std::string& line) { console.say(line); });
+  options.cluster = cluster.get();
+  const RunOptions of_pipeline = pipeline_options(arguments, cluster.get());
+  const Runner runner(project, console, this_host(), options.threads, cluster.get());
   // False if it has no need of a session.
   const auto run_in_session = [&](const Runnable& runnable, const ModelOptions& of_model) {
     console.begin(runnable);
     if (!arguments.session && !Runner::takes_turns(runnable)) return false;
     const Result<void> done = session_of(arguments, *runnable.timing).and_then([&](std::optional<Micros> session) {
-      return within(printable(runnable.name), runner.run(runnable, session, {pipeline_options(arguments), of_model}));
+      return within(printable(runnable.name), runner.run(runnable, session, {of_pipeline, of_model}));
     });
     if (!done) console.fail(done.error());
     return true;
@@ -90,12 +96,12 @@ Result<int> run_in_order(const Arguments& arguments, const Project& project, con
   };
   for (const Pipeline& pipeline : chosen.pipelines) {
     if (is_stopped() || run_in_session(Runnable::of(pipeline), options)) continue;
-    Result<RunRecord> record = PipelineRunner(pipeline, pipeline_options(arguments), console.tables()).run();
+    Result<RunRecord> record = PipelineRunner(pipeline, of_pipeline, console.tables()).run();
     if (!record && chosen.pipelines.size() + models.size() == 1) return std::unexpected(record.error());
     console.ran(record ? *record : RunRecord{.pipeline = pipeline.name, .started_at = now(), .error = record.error()});
   }
   for (const ModelEntry* entry : models) {
-    const ModelOptions unasked{.dry_run = options.dry_run, .threads = options.threads};
+    const ModelOptions unasked{.dry_run = options.dry_run, .threads = options.threads, .cluster = options.cluster};
     const ModelOptions& own = std::ranges::contains(chosen.models, entry) ? options : unasked;
     if (is_stopped() || run_in_session(Runnable::of(*entry), own)) continue;
     console.ran(run_model(project, *entry->model, own, console.tables()));
@@ -111,7 +117,9 @@ Result<int> run_following(const Arguments& arguments, const Project& project, co
       return usage(fmt::format("--follow has no sessions, and pipeline {} depends on one", printable(pipeline.name)),
                    "give it a `schedule`, and run `tidegate serve`");
   }
-  RunOptions options = pipeline_options(arguments);
+  const std::unique_ptr<Cluster> cluster =
+      cluster_of(arguments, [](const std::string& line) { print_stderr(line + "\n"); });
+  RunOptions options = pipeline_options(arguments, cluster.get());
   options.interval = parse_duration(arguments.interval);
   if (options.interval.value_or(0) <= 0)
     return usage("--interval cannot be " + quote(arguments.interval), "write a time such as 500ms, 10s or 5m");
@@ -158,7 +166,7 @@ Result<int> refresh(const Arguments& arguments) {
   if (chosen.models.empty()) return usage("the project has no model", "write one as models/NAME.sql");
   ModelOptions options = model_options(arguments);
   options.accepts_change = !arguments.models.empty();
-  return run_in_order(arguments, project, chosen, options);
+  return run_in_order(arguments, project, chosen, std::move(options));
 }
 
 }  // namespace tidegate::cli

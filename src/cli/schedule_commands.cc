@@ -1,6 +1,7 @@
 // The commands that keep schedules, and run and show their sessions.
 #include <fmt/format.h>
 
+#include "base/cluster.h"
 #include "base/interrupt.h"
 #include "base/zone.h"
 #include "cli/commands.h"
@@ -35,7 +36,8 @@ Result<int> run_due(const Arguments& arguments) {
 
   start_running();
   SessionConsole console(arguments.format, arguments.dry_run);
-  const Runner runner(project, console, this_host(), threads_of(arguments));
+  const std::unique_ptr<Cluster> cluster = cluster_of(arguments, [&](const std::string& line) { console.say(line); });
+  const Runner runner(project, console, this_host(), threads_of(arguments), cluster.get());
   for (const Result<Runnable>& runnable : chosen) {
     const Result<void> done = check_interrupt().and_then([&] { return runnable; }).and_then([&](const Runnable& one) {
       console.begin(one);

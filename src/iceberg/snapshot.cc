@@ -17,6 +17,13 @@ using Status = ManifestEntry::Status;
 constexpr size_t most_entries = 1000;
 constexpr int most_small_manifests = 8;
 
+// An entry of a manifest that has yet to be written. Its file is copied only then, since there may be very many.
+struct Listed {
+  Status status;
+  int64_t snapshot_id, sequence_number, file_sequence_number;
+  const DataFile* file;
+};
+
 // What a snapshot's summary says of a set of files.
 struct Totals {
   int64_t data_files = 0, records = 0, delete_files = 0, position_deletes = 0, bytes = 0;
@@ -155,7 +162,7 @@ Result<Snapshot> write_snapshot(const TableMetadata& table, const Manifests& bas
   Totals removed;
   Totals total;
   std::vector<ManifestFile> manifests;
-  std::map<std::pair<bool, int>, std::vector<ManifestEntry>> groups;  // By whether they are deletes, and by spec.
+  std::map<std::pair<bool, int>, std::vector<Listed>> groups;  // By whether they are deletes, and by spec.
   for (const Manifest& manifest : base) {
     const bool rewritten =
         changes.rewrites_manifests || std::ranges::any_of(manifest.live, goes) || (merges && is_small(manifest));
@@ -165,22 +172,22 @@ Result<Snapshot> write_snapshot(const TableMetadata& table, const Manifests& bas
     for (const ManifestEntry& entry : manifest.live) {
       (goes(entry) ? removed : total).add(entry.file);
       if (!rewritten || vanishes) continue;
-      ManifestEntry& copy = groups[{manifest.file.holds_deletes, manifest.file.spec_id}].emplace_back(entry);
-      copy.status = goes(entry) ? Status::deleted : Status::existing;
-      if (goes(entry)) copy.snapshot_id = snapshot.id;
-      if (changes.rewrites_manifests) widen_bounds(copy.file, *table.schema());
+      groups[{manifest.file.holds_deletes, manifest.file.spec_id}].push_back(
+          {goes(entry) ? Status::deleted : Status::existing, goes(entry) ? snapshot.id : entry.snapshot_id,
+           entry.sequence_number, entry.file_sequence_number, &entry.file});
     }
   }
   for (const DataFile& file : changes.added) {
     groups[{file.content != Content::data, file.spec_id}].push_back(
-        {Status::added, snapshot.id, snapshot.sequence_number, snapshot.sequence_number, file});
+        {Status::added, snapshot.id, snapshot.sequence_number, snapshot.sequence_number, &file});
     added.add(file);
     total.add(file);
   }
-  std::vector<std::span<const ManifestEntry>> parts;
+  std::vector<std::span<const Listed>> parts;
   for (auto& [group, entries] : groups) {
     // In the order of their partitions, so that readers can pass over whole manifests.
-    std::ranges::stable_sort(entries, [](const auto& a, const auto& b) { return a.file.partition < b.file.partition; });
+    std::ranges::stable_sort(entries,
+                             [](const auto& a, const auto& b) { return a.file->partition < b.file->partition; });
     for (size_t first = 0; first < entries.size(); first += most_entries) {
       parts.emplace_back(std::span(entries).subspan(first, std::min(most_entries, entries.size() - first)));
     }
@@ -188,7 +195,13 @@ Result<Snapshot> write_snapshot(const TableMetadata& table, const Manifests& bas
   const size_t kept = manifests.size();
   manifests.resize(kept + parts.size());
   TG_TRY(parallel_for(parts.size(), concurrent_requests(files.store()), [&](size_t i) -> Result<void> {
-    manifests[kept + i] = TG_TRY(store_manifest(table, snapshot, parts[i], files));
+    std::vector<ManifestEntry> entries;
+    entries.reserve(parts[i].size());
+    for (const auto& [status, added_by, sequence, file_sequence, file] : parts[i]) {
+      ManifestEntry& entry = entries.emplace_back(status, added_by, sequence, file_sequence, *file);
+      if (changes.rewrites_manifests) widen_bounds(entry.file, *table.schema());
+    }
+    manifests[kept + i] = TG_TRY(store_manifest(table, snapshot, entries, files));
     return {};
   }));
 

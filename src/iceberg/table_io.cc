@@ -58,6 +58,10 @@ NewFiles::Name NewFiles::add_data(std::string_view suffix) {
   return add(staging_ ? staging_folder : data_folder, data_folder, folder_.new_uuid() + std::string(suffix));
 }
 
+void NewFiles::own_data(const std::string& uri) {
+  add(staging_ ? staging_folder : data_folder, data_folder, std::string(file_name(uri)));
+}
+
 NewFiles::Name NewFiles::add_metadata(std::string_view prefix, std::string_view suffix) {
   return add("metadata", "metadata", fmt::format("{}{}{}", prefix, folder_.new_uuid(), suffix));
 }

@@ -66,6 +66,9 @@ class NewFiles {
   Name add_data(std::string_view suffix);
   Name add_metadata(std::string_view prefix, std::string_view suffix);
 
+  // Takes on a data file that another process has named, for the same folder.
+  void own_data(const std::string& uri);
+
   // Leaves a file to whoever else now lists it.
   void disown(const std::string& uri);
 

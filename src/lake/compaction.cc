@@ -4,7 +4,6 @@
 #include <ranges>
 
 #include "base/parallel.h"
-#include "base/permits.h"
 #include "lake/data_writer.h"
 #include "lake/transaction.h"
 
@@ -80,7 +79,7 @@ std::vector<Group> choose(std::vector<Candidate> candidates, int spec_id, const 
 }
 
 Result<Compacted> compact_in(Transaction& transaction, Table& table, const CompactionRules& rules, int threads,
-                             Permit* permit) {
+                             const std::function<Result<void>()>& before_rewriting) {
   const iceberg::TableFolder& folder = table.folder();
   const iceberg::Manifests& base = *TG_TRY(transaction.base());
   const std::vector<StoredFile> files = TG_TRY(stored_files(base));
@@ -105,7 +104,7 @@ Result<Compacted> compact_in(Transaction& transaction, Table& table, const Compa
     }
   }
   if (changes.removed.empty()) return Compacted();
-  if (permit != nullptr) permit->take();
+  if (before_rewriting) TG_TRY(before_rewriting());
 
   std::mutex mutex;
   const Schema schema = table.metadata().schema();
@@ -130,9 +129,10 @@ Result<Compacted> compact_in(Transaction& transaction, Table& table, const Compa
 
 }  // namespace
 
-Result<Compacted> compact(Table& table, const CompactionRules& rules, int threads, Permit* permit) {
+Result<Compacted> compact(Table& table, const CompactionRules& rules, int threads,
+                          const std::function<Result<void>()>& before_rewriting) {
   Transaction transaction(table, false);
-  Result<Compacted> done = catching([&] { return compact_in(transaction, table, rules, threads, permit); });
+  Result<Compacted> done = catching([&] { return compact_in(transaction, table, rules, threads, before_rewriting); });
   if (const Result<void> cleaned = transaction.clean_up(); !cleaned && !done) {
     done.error().message += "; and " + cleaned.error().message;
   }

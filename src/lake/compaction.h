@@ -5,8 +5,6 @@
 
 namespace tidegate {
 
-class Permit;
-
 struct CompactionRules {
   size_t least_small_files = 6;  // In one partition, before they are merged.
   int64_t least_deletes = 5000;  // In one file, which must also be `deleted_share` of it, before it is rewritten.
@@ -25,8 +23,8 @@ struct Compacted {
 };
 
 // Rewrites small files, files with many deletes and files of an earlier partitioning, and commits that. The table
-// must have a state. Fails as Transaction::commit does. Call Table::publish next. Before any rewriting it takes
-// `permit`, unless that is null.
-Result<Compacted> compact(Table& table, const CompactionRules& rules, int threads, Permit* permit);
+// must have a state. Fails as Transaction::commit does. Call Table::publish next. `before_rewriting` may be null.
+Result<Compacted> compact(Table& table, const CompactionRules& rules, int threads,
+                          const std::function<Result<void>()>& before_rewriting);
 
 }  // namespace tidegate

@@ -39,6 +39,7 @@ class FileReader::Bytes final : public arrow::io::RandomAccessFile {
       : store_(std::move(store)), path_(std::move(path)), size_(size) {}
 
   const std::optional<Error>& store_failure() const { return store_failure_; }
+  bool is_local() const { return store_->is_local(); }
 
   // Fetches ranges at once, in place of the last ones, for the reads that follow.
   arrow::Status hold(const std::vector<arrow::io::ReadRange>& ranges) {
@@ -180,6 +181,7 @@ Bounds FileReader::bounds(int group, const arrow::Field& field) const {
 }
 
 Result<void> FileReader::fetch_ahead(const std::vector<int>& groups, const std::vector<const arrow::Field*>& fields) {
+  if (bytes_->is_local()) return {};
   std::vector<int> columns;
   for (const arrow::Field* field : fields) {
     const auto index = index_by_id_.find(iceberg::field_id(*field));

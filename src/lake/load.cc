@@ -201,8 +201,8 @@ Result<std::vector<iceberg::DataFile>> Load::thin_out(const iceberg::TableFolder
   return writer.finish();
 }
 
-// Brings `rows` from the number that the table has to the number that it will have.
-Result<iceberg::FileChanges> Load::file_changes(std::span<const Staged> staged, int64_t& rows) {
+// Brings `rows` from the number that the table has to the number that it will have. It takes the tasks' files.
+Result<iceberg::FileChanges> Load::file_changes(std::span<Staged> staged, int64_t& rows) {
   struct Thinned {
     StoredFile file;
     const Positions* gone;
@@ -211,8 +211,8 @@ Result<iceberg::FileChanges> Load::file_changes(std::span<const Staged> staged, 
   iceberg::FileChanges changes{.replaces_all = replaces_};
   std::vector<Thinned> thinned;
   if (replaces_) rows = 0;
-  for (const Staged& task : staged) {
-    for (const iceberg::DataFile& file : task.files) rows += changes.added.emplace_back(file).rows;
+  for (Staged& task : staged) {
+    for (iceberg::DataFile& file : task.files) rows += changes.added.emplace_back(std::move(file)).rows;
     for (const auto& [file, gone] : task.adopted) {
       rows += file.rows;
       if (gone.isEmpty()) changes.added.push_back(file);

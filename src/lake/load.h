@@ -96,6 +96,14 @@ class Load {
   // `table` must outlive the load.
   static Result<std::unique_ptr<Load>> begin(Table& table, Options options);
 
+  // For tasks that write in other processes. There, `join` makes a load like the one described, from the same version
+  // of the table. It is never committed: it hands each task's work over to the first, whose files those then are.
+  // `resumes` leaves a task's adopted files to their checkpoint.
+  Json describe() const;
+  static Result<std::unique_ptr<Load>> join(Table& table, const Json& description);
+  Json hand_over(const Staged& staged);
+  Staged take_over(const Json& handed, bool resumes);
+
   // Whether its rows take the place of all that are stored, with no look at those.
   bool replaces() const { return replaces_; }
   bool keys_repeat() const { return options_.repeats; }
@@ -127,7 +135,7 @@ class Load {
   Result<void> set_aside_damaged_files();
   Result<const std::vector<StoredFile>*> stored();
   DataWriter new_writer() { return {new_files(), stored_, metadata_.spec()}; }
-  Result<iceberg::FileChanges> file_changes(std::span<const Staged> staged, int64_t& rows);
+  Result<iceberg::FileChanges> file_changes(std::span<Staged> staged, int64_t& rows);
   Result<std::vector<iceberg::DataFile>> thin_out(const iceberg::TableFolder& folder, const iceberg::DataFile& data,
                                                   const Positions& gone);
   Result<void> check_still_there(const iceberg::FileChanges& changes) const;
@@ -153,5 +161,8 @@ class Load {
   std::vector<StoredFile> lost_;
   Names warnings_;
 };
+
+Json files_to_wire(const std::vector<iceberg::DataFile>& files);
+std::vector<iceberg::DataFile> files_from_wire(const Json& json);
 
 }  // namespace tidegate

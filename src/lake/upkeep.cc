@@ -18,7 +18,7 @@ Result<void> compact_if_due(Table& table, const UpkeepOptions& options, UpkeepDo
   // While every run deletes that share, every run would rewrite the table. So let five runs' deletes gather.
   const double churn = static_cast<double>(options.rows_superseded) / static_cast<double>(table.state()->rows + 1);
   if (!thorough) rules.deleted_share = std::clamp(5 * churn, rules.deleted_share, 0.3);
-  const Compacted compacted = TG_TRY(compact(table, rules, options.threads, options.permit));
+  const Compacted compacted = TG_TRY(compact(table, rules, options.threads, options.before_rewriting));
   done.files_compacted += compacted.files_read;
   done.files_written += compacted.files_written;
   return {};

@@ -5,8 +5,6 @@
 
 namespace tidegate {
 
-class Permit;
-
 // When a table was last searched for orphans, in microseconds.
 inline constexpr const char* swept_at_key = "tidegate.swept_at";
 
@@ -17,7 +15,7 @@ struct UpkeepOptions {
   bool thorough = false;        // Does everything now, without waiting for thresholds.
   int64_t rows_superseded = 0;  // By the run that it follows.
   int threads = 1;
-  Permit* permit = nullptr;  // To be taken before files are rewritten.
+  std::function<Result<void>()> before_rewriting;  // May be null, and may wait.
 };
 
 struct UpkeepDone {

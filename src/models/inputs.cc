@@ -77,7 +77,10 @@ Result<std::optional<Found>> find_table(const Project& project, const Names& nam
 }
 
 Result<Input> open_input(const Found& found) {
-  Input input{.title = found.title(), .table = TG_TRY(TG_TRY(Target::open(*found.home)).open_table(found.table))};
+  Input input{.title = found.title(),
+              .home = found.home,
+              .name = found.table,
+              .table = TG_TRY(TG_TRY(Target::open(*found.home)).open_table(found.table))};
   Table& table = input.table;
   if (!table.exists()) return input;
   // A run may have stopped before its files were in place. Who may not move them reads them where they are.

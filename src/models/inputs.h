@@ -19,7 +19,9 @@ struct InputVersion {
 
 // At one snapshot, for the whole of a run.
 struct Input {
-  std::string title;  // "pipeline.table", or a model's name.
+  std::string title;               // "pipeline.table", or a model's name.
+  const Pipeline* home = nullptr;  // The project's,
+  std::string name;                // and the table's name there.
   Table table;
   InputVersion version;
   std::vector<Names> names;  // By which the SQL calls it.

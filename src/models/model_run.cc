@@ -92,7 +92,8 @@ class ModelRun {
 
  private:
   Refresh::Context refresh_context(std::function<void(int64_t)> on_rows) {
-    return {model_, context_.target, inputs_, ledgers_, sql_, table_, record_, options_.threads, std::move(on_rows)};
+    return {model_, context_.target, inputs_,          ledgers_,           sql_,
+            table_, record_,         options_.threads, std::move(on_rows), options_.cluster};
   }
 
   bool looks_at_own_rows() const {

@@ -6,6 +6,8 @@
 
 namespace tidegate {
 
+class Cluster;
+
 struct ModelOptions {
   bool full = false;
   bool dry_run = false;
@@ -14,6 +16,7 @@ struct ModelOptions {
   bool errored = false;
   int threads = 1;
   std::optional<Micros> session;  // For the record.
+  Cluster* cluster = nullptr;     // Unless null, it runs the partitions.
 };
 
 // Brings a model up to date from its inputs as they are, and records the run in the bucket. A failure is in the record.

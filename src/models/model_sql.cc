@@ -179,12 +179,21 @@ Result<void> ModelSql::stream(SqlEngine& engine, const std::string& sql, const O
   return cause ? done : cause;
 }
 
+Result<std::optional<ModelSql::Script>> ModelSql::Script::render(const Template& script, const Template::Scope& scope) {
+  if (script.is_empty()) return std::nullopt;
+  return Script{script.origin(), TG_TRY(script.render_sql(scope))};
+}
+
 Result<void> ModelSql::run(SqlEngine& engine, const Template& script, const Template::Scope& scope, const OnRows& take,
                            const Frame& frame) {
-  if (script.is_empty()) return {};
-  const Template::Rendered rendered = TG_TRY(script.render_sql(scope));
+  return run(engine, TG_TRY(Script::render(script, scope)), scope.partition, take, frame);
+}
+
+Result<void> ModelSql::run(SqlEngine& engine, const std::optional<Script>& script, const Json& partition,
+                           const OnRows& take, const Frame& frame) {
+  if (!script) return {};
+  const auto& [origin, rendered] = *script;
   const std::vector<std::string_view> statements = split_statements(rendered.text);
-  const Template::Origin& origin = script.origin();
   if (take && statements.empty())
     return fail(fmt::format("{}:{}: the template leaves no SQL", origin.file, origin.line));
   if (take && frame.before.empty() && is_command(statements.back()))
@@ -192,7 +201,7 @@ Result<void> ModelSql::run(SqlEngine& engine, const Template& script, const Temp
                 "write just the SELECT: its rows become the model's table");
   for (const std::string_view& statement : statements) {
     const bool is_last = &statement == &statements.back();
-    std::string sql = with_readable_files(statement, scope.partition);
+    std::string sql = with_readable_files(statement, partition);
     if (is_last) sql.insert(0, frame.before).append(frame.after);
     const Result<void> done = stream(engine, sql, is_last ? take : nullptr);
     if (done) continue;

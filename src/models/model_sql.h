@@ -22,6 +22,14 @@ class ModelSql {
     std::string after;
   };
 
+  struct Script {
+    Template::Origin origin;
+    Template::Rendered rendered;
+
+    // Nothing for an empty template.
+    static Result<std::optional<Script>> render(const Template& script, const Template::Scope& scope);
+  };
+
   // `model` and `inputs` must outlive it. The followed table gets no view: see TablePartitions.
   ModelSql(const Model& model, const std::vector<Input>& inputs, int threads, Micros deadline);
 
@@ -33,9 +41,12 @@ class ModelSql {
   // Makes `select` the table of these names.
   Result<void> show(const std::vector<Names>& names, const std::string& select);
   Result<void> show_own(const Table& table);  // Costs nothing before DuckDB is needed.
+  const std::optional<Table>& own() const { return own_; }
 
   // Runs the statements in turn. `take`, unless it is null, gets the rows of the last.
   Result<void> run(SqlEngine& engine, const Template& script, const Template::Scope& scope, const OnRows& take,
+                   const Frame& frame = {});
+  Result<void> run(SqlEngine& engine, const std::optional<Script>& script, const Json& partition, const OnRows& take,
                    const Frame& frame = {});
 
   // For SQL of our own. `origin` is the setting that it was made from.

@@ -14,17 +14,27 @@ constexpr int64_t enough_bytes = int64_t{120} << 20;
 
 }  // namespace
 
-PartitionRunner::PartitionRunner(const Model& model, const ModelPlan& plan, ModelSql& sql, int threads,
+PartitionRunner::PartitionRunner(const Model& model, Template::Scope scope, ModelSql& sql, int threads,
                                  std::function<void(int64_t)> on_rows)
     : model_(model),
-      plan_(plan),
+      scope_(std::move(scope)),
       sql_(sql),
       on_rows_(std::move(on_rows)),
       connections_(model.partitions.concurrency > 0 ? model.partitions.concurrency : threads) {}
 
-Result<ResultRows> PartitionRunner::attempt(SqlEngine& engine, const PartitionResult& one, ResultRoom& room) {
-  Template::Scope scope = plan_.scope();
-  scope.partition = one.partition->data;
+Result<PartitionRunner::Scripts> PartitionRunner::render(const Partition& partition) const {
+  Template::Scope scope = scope_;
+  scope.partition = partition.data;
+  Scripts scripts;
+  scripts.pre_exec = TG_TRY(ModelSql::Script::render(model_.pre_exec, scope));
+  scripts.sql = TG_TRY(ModelSql::Script::render(model_.sql, scope));
+  scripts.post_exec = TG_TRY(ModelSql::Script::render(model_.post_exec, scope));
+  return scripts;
+}
+
+Result<ResultRows> PartitionRunner::attempt(SqlEngine& engine, const PartitionResult& one, const Scripts& scripts,
+                                            ResultRoom& room) const {
+  const Json& data = one.partition->data;
   if (model_.partitions.source == PartitionRules::Source::table) TG_TRY(TablePartitions::choose(engine, one.number));
 
   ModelSql::Frame frame;
@@ -35,10 +45,10 @@ Result<ResultRows> PartitionRunner::attempt(SqlEngine& engine, const PartitionRe
     on_rows_(batch->num_rows());
     return rows.add(batch);
   };
-  const Result<void> read = sql_.run(engine, model_.pre_exec, scope, nullptr).and_then([&] {
-    return sql_.run(engine, model_.sql, scope, take, frame);
+  const Result<void> read = sql_.run(engine, scripts.pre_exec, data, nullptr).and_then([&] {
+    return sql_.run(engine, scripts.sql, data, take, frame);
   });
-  const Result<void> closed = sql_.run(engine, model_.post_exec, scope, nullptr);
+  const Result<void> closed = sql_.run(engine, scripts.post_exec, data, nullptr);
   if (!read && !closed && sql_.check())
     return fail(read.error().message + "\nand then: " + closed.error().message, read.error().hint);
   TG_TRY(read);
@@ -47,7 +57,7 @@ Result<ResultRows> PartitionRunner::attempt(SqlEngine& engine, const PartitionRe
 }
 
 // DuckDB's regular expressions are those of Go.
-Result<bool> PartitionRunner::is_worth_retrying(const Error& error) {
+Result<bool> PartitionRunner::is_worth_retrying(const Error& error) const {
   Names tests{"false"};
   std::string message = printable(error.message);
   for (const std::string& pattern : model_.retry.patterns)
@@ -61,10 +71,11 @@ Result<bool> PartitionRunner::is_worth_retrying(const Error& error) {
   return matches;
 }
 
-Result<ResultRows> PartitionRunner::run(SqlEngine& engine, const PartitionResult& one, ResultRoom& room) {
+Result<ResultRows> PartitionRunner::run(SqlEngine& engine, const PartitionResult& one, const Scripts& scripts,
+                                        ResultRoom& room) const {
   Micros delay = model_.retry.delay;
   for (int64_t number = 1;; ++number) {
-    Result<ResultRows> rows = catching([&] { return attempt(engine, one, room); });
+    Result<ResultRows> rows = catching([&] { return attempt(engine, one, scripts, room); });
     if (rows || !sql_.check()) return rows;
     const Result<bool> retries = number < model_.retry.attempts ? is_worth_retrying(rows.error()) : false;
     if (!retries) rows.error().message += "\nand then: " + retries.error().message;
@@ -92,7 +103,9 @@ Result<size_t> PartitionRunner::run_some(std::span<PartitionResult> due, ResultR
       PartitionResult& one = due[index];
       const Micros start = steady_now();
       one.started_at = now();
-      Result<ResultRows> rows = run(*connections_[worker], one, room);
+      Result<ResultRows> rows = render(*one.partition).and_then([&](const Scripts& scripts) {
+        return run(*connections_[worker], one, scripts, room);
+      });
       one.elapsed = steady_now() - start;
       if (rows || sql_.check()) one.rows = std::move(rows);
     }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/interrupt.h"
+#include "models/cluster_partitions.h"
 
 namespace tidegate {
 namespace {
@@ -59,8 +60,11 @@ void Refresh::drop(const Partition& partition) {
 Result<std::vector<PartitionResult>> Refresh::prepare(const std::vector<Partition*>& chosen) {
   const auto followed = std::ranges::find_if(context_.inputs, &Input::is_followed);
   const bool gathers = followed != context_.inputs.end() && (!chosen.empty() || plan_.rebuilds);
-  const std::vector<int64_t> sizes = gathers ? TG_TRY(TablePartitions(model_, *followed, context_.sql).gather(chosen))
-                                             : std::vector<int64_t>(chosen.size(), 1);
+  std::vector<int64_t> sizes(chosen.size(), 1);
+  // A cluster's tasks gather their own rows. Here the table then only has to have its name.
+  if (gathers && context_.cluster != nullptr) TG_TRY(TablePartitions(model_, *followed, context_.sql).gather({}));
+  if (gathers && context_.cluster == nullptr)
+    sizes = TG_TRY(TablePartitions(model_, *followed, context_.sql).gather(chosen));
   std::vector<PartitionResult> due;
   for (size_t i = 0; i < chosen.size(); ++i) {
     if (sizes[i] == 0) drop(*chosen[i]);
@@ -85,13 +89,14 @@ void Refresh::admit(std::span<PartitionResult> results) {
 Partitions Refresh::take(std::span<PartitionResult> results) {
   // Where rows replace others by key, none may overtake a partition that was stopped.
   for (bool has_gap = false; PartitionResult& result : results) {
-    has_gap = has_gap || (!result.rows && !model_.key.empty());
+    has_gap = has_gap || (!result.has_ended() && !model_.key.empty());
     if (has_gap) result.rows.reset();
   }
   admit(results);
   const bool replaces = !gives_only_news(model_) && model_.is_partitioned();
   Partitions sound;
   for (PartitionResult& result : results) {
+    if (result.is_emptied) drop(*result.partition);
     if (!result.rows) continue;
     Partition& partition = *result.partition;
     partition.executed_at = result.started_at;
@@ -141,8 +146,8 @@ Result<void> Refresh::find_columns() {
   for (const auto& [field, expression] : model_.partitions.by) empty.data[field] = nullptr;
   PartitionResult result{.partition = &empty};
   ResultRoom room;
-  std::ignore = TG_TRY(
-      PartitionRunner(model_, plan_, context_.sql, 1, [](int64_t) {}).run_some({&result, 1}, room, longest_round));
+  std::ignore = TG_TRY(PartitionRunner(model_, plan_.scope(), context_.sql, 1, [](int64_t) {
+                       }).run_some({&result, 1}, room, longest_round));
   TG_TRY(context_.sql.check());
   ResultRows rows = TG_TRY(within("its table has no rows, and so no partition to find its columns with", *result.rows));
   return writer_.admit(rows);
@@ -211,16 +216,27 @@ Result<void> Refresh::commit() {
 Result<void> Refresh::run(std::vector<Partition*> chosen, const std::vector<Partition*>& dropped) {
   for (const Partition* partition : dropped) drop(*partition);
   if (saves_checkpoints_) TG_TRY(resume(chosen));
+  PartitionRunner runner(model_, plan_.scope(), context_.sql, context_.threads, context_.on_rows);
+  if (!model_.is_partitioned()) context_.cluster = nullptr;
+  if (const std::string why = context_.cluster != nullptr ? ClusterPartitions::why_not(model_, runner, chosen) : "";
+      !why.empty()) {
+    context_.record.warnings.push_back("it runs on this machine, since " + why);
+    context_.cluster = nullptr;
+  }
   std::vector<PartitionResult> due = TG_TRY(prepare(chosen));
-  PartitionRunner runner(model_, plan_, context_.sql, context_.threads, context_.on_rows);
+  std::optional<ClusterPartitions> elsewhere;
+  if (context_.cluster != nullptr)
+    elsewhere.emplace(*context_.cluster, context_.target.store(), model_, context_.inputs, context_.sql, runner);
   std::span<PartitionResult> left = due;
   for (Micros length = first_round;; length = std::min(length * 2, longest_round)) {
     ResultRoom room;
-    const std::span<PartitionResult> round = left.first(TG_TRY(runner.run_some(left, room, length)));
+    const Result<size_t> started =
+        elsewhere ? elsewhere->run_some(left, room, context_.on_rows) : runner.run_some(left, room, length);
+    if (const Result<void> cleared = elsewhere ? elsewhere->clear() : Result<void>(); !cleared)
+      context_.record.warnings.push_back("the rows that workers made were left behind: " + cleared.error().message);
+    const std::span<PartitionResult> round = left.first(TG_TRY(started));
     left = left.subspan(round.size());
-    const bool is_last = left.empty() && std::ranges::all_of(round, [](const PartitionResult& result) {
-                           return result.rows.has_value();
-                         });
+    const bool is_last = left.empty() && std::ranges::all_of(round, &PartitionResult::has_ended);
     Result<void> going = context_.sql.check();
     TG_TRY(end_round(round, is_last, !going));
     for (PartitionResult& result : round) result.rows.reset();

@@ -7,6 +7,8 @@
 
 namespace tidegate {
 
+class Cluster;
+
 // Runs the chosen partitions of a plan, and commits them in rounds: a rebuild of stored rows at its end, and anything
 // else as it goes. A partition that fails is marked so in the plan, and does not fail this.
 class Refresh {
@@ -21,6 +23,7 @@ class Refresh {
     TableRecord& record;
     int threads;
     std::function<void(int64_t)> on_rows;
+    Cluster* cluster;  // May be null.
   };
 
   // `plan` must outlive it. `stored` is where the model stood, if anywhere.

@@ -44,8 +44,11 @@ Result<void> ResultRows::add_as(const Batch& rows, const arrow::FieldVector& fie
     return fail(converted.error().message,
                 "cast the column in the SQL, so that it has one type that holds all its values");
   for (const auto& [what, count] : stats.losses) losses_[what] += count;
-  const Batch& batch = *converted;
-  columns_ = batch->schema();
+  columns_ = (*converted)->schema();
+  return add_as_it_is(*converted);
+}
+
+Result<void> ResultRows::add_as_it_is(const Batch& batch) {
   if (batch->num_rows() == 0) return {};
   const int64_t bytes = arrow::util::TotalBufferSize(*batch);
   size_ += batch->num_rows();

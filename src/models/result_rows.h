@@ -25,6 +25,11 @@ class ResultRows {
 
   Result<void> add(const Batch& rows);
 
+  // To make again what another process had.
+  ResultRows(ResultRoom& room, Schema columns, std::map<std::string, int64_t> losses)
+      : room_(&room), columns_(std::move(columns)), losses_(std::move(losses)) {}
+  Result<void> add_as_it_is(const Batch& batch);
+
   const Schema& columns() const { return columns_; }
   int64_t size() const { return size_; }
   int64_t bytes() const { return bytes_; }

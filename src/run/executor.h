@@ -18,7 +18,7 @@ struct TaskResult {
 using OnRows = std::function<Result<void>(int64_t)>;
 
 struct Job {
-  Json work;
+  const Json& work;
   std::vector<iceberg::DataFile> earlier;                    // Of the task that it resumes.
   std::function<Result<void>(const TaskResult&)> when_done;  // May be null, as may the next.
 
@@ -30,16 +30,26 @@ struct Job {
 // Job::when_light.
 Result<TaskResult> run_task(TaskReader& source, const Job& job, Load& load, const OnRows& on_rows, Permit& permit);
 
+class Executor {
+ public:
+  virtual ~Executor() = default;
+
+  // For what is done on this machine.
+  virtual int threads() const = 0;
+
+  // Once one task fails, the others stop.
+  virtual Result<std::vector<TaskResult>> run(TaskReader& source, const std::vector<Job>& jobs, Load& load,
+                                              const OnRows& on_rows) = 0;
+};
+
 // Runs tasks on this machine, `threads` at a time over all the tables that share it.
-class LocalExecutor {
+class LocalExecutor final : public Executor {
  public:
   explicit LocalExecutor(int threads) : threads_(threads), permits_(threads) {}
 
-  int threads() const { return threads_; }
-
-  // Once one task fails, the others stop at their next batch.
+  int threads() const override { return threads_; }
   Result<std::vector<TaskResult>> run(TaskReader& source, const std::vector<Job>& jobs, Load& load,
-                                      const OnRows& on_rows);
+                                      const OnRows& on_rows) override;
 
  private:
   int threads_;

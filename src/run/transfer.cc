@@ -19,14 +19,15 @@ Result<std::vector<Job>> jobs_of(const Transfer& transfer, Load& load) {
   const bool saves = resumption != nullptr && load.replaces() &&
                      (std::ssize(transfer.plan.tasks) > transfer.options.threads || !resumption->entries.empty());
   std::vector<Job> jobs;
-  for (const Task& task : transfer.plan.tasks) {
+  for (Task& task : transfer.plan.tasks) {
     Job& job = jobs.emplace_back(task.work);
     if (task.resumes) {
       if (!saves) return fail(ErrorKind::damaged, "an earlier run's checkpoints do not fit this load");
       job.earlier = TG_TRY(Checkpoints::files_of(resumption->entries.at(*task.resumes), load));
     } else if (saves && !task.note.is_null()) {
       job.when_done = [&, resumption](const TaskResult& done) {
-        Json note = task.note;
+        task.work = nullptr;  // Of very many tasks, these would weigh as much as the descriptions of their files.
+        Json note = std::move(task.note);
         note[losses_key] = done.read.losses;
         return resumption->checkpoints.save(transfer.table, resumption->settings, load, note, done.staged.files);
       };
@@ -41,7 +42,7 @@ bool costs_by_the_row(const Load::Options& options, const Load& load) {
                              !options.window && !options.replaced);
 }
 
-Result<void> run_and_commit(Transfer& transfer, LocalExecutor& executor, Load& load, TableRecord& record) {
+Result<void> run_and_commit(Transfer& transfer, Executor& executor, Load& load, TableRecord& record) {
   Plan& plan = transfer.plan;
   std::vector<Job> jobs = TG_TRY(jobs_of(transfer, load));
   bool is_let_go = false;
@@ -85,7 +86,7 @@ Result<void> run_and_commit(Transfer& transfer, LocalExecutor& executor, Load& l
 
 }  // namespace
 
-Result<void> Transfer::run(LocalExecutor& executor, TableRecord& record) {
+Result<void> Transfer::run(Executor& executor, TableRecord& record) {
   options.tasks = plan.tasks.size();
   options.threads = executor.threads();
   return with_load(table, options, record, [&](Load& load) { return run_and_commit(*this, executor, load, record); });

@@ -31,7 +31,7 @@ struct Transfer {
 
   // Fills in the counts and warnings of `record`. After a failure the table is as it was, unless the failure
   // is ErrorKind::unknown or `record.changed` is set.
-  Result<void> run(LocalExecutor& executor, TableRecord& record);
+  Result<void> run(Executor& executor, TableRecord& record);
 };
 
 // Begins a load, lets `work` fill and commit it, and cleans up after it.

@@ -30,9 +30,9 @@ struct Asked {
 // Runs a project's pipelines, models and workflows for their sessions. Threads may share it.
 class Runner {
  public:
-  // All three must outlive it.
-  Runner(const Project& project, SessionObserver& observer, Host& host, int threads)
-      : project_(project), observer_(observer), host_(host), threads_(threads) {}
+  // All must outlive it.
+  Runner(const Project& project, SessionObserver& observer, Host& host, int threads, Cluster* cluster = nullptr)
+      : project_(project), observer_(observer), host_(host), threads_(threads), cluster_(cluster) {}
 
   const Project& project() const { return project_; }
   SessionObserver& observer() const { return observer_; }
@@ -61,7 +61,10 @@ class Runner {
   // and a session that is run unless it has been. `waiting` are the workflows that are waiting for it.
   Result<void> require(const std::string& name, Micros session, const Names& reruns_on, const Names& waiting) const;
 
-  Asked usual() const { return {.pipeline = {.threads = threads_}, .model = {.threads = threads_}}; }
+  Asked usual() const {
+    return {.pipeline = {.threads = threads_, .cluster = cluster_},
+            .model = {.threads = threads_, .cluster = cluster_}};
+  }
 
  private:
   using Body = std::function<Result<void>(Scheduler&)>;
@@ -79,6 +82,7 @@ class Runner {
   SessionObserver& observer_;
   Host& host_;
   int threads_;
+  Cluster* cluster_;
 };
 
 }  // namespace tidegate

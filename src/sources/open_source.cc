@@ -2,7 +2,7 @@
 
 #include "sources/mysql/mysql_source.h"
 #include "sources/postgres/postgres_source.h"
-#include "sources/source.h"
+#include "sources/source_wire.h"
 #include "sources/sqlite/sqlite_source.h"
 
 namespace tidegate {
@@ -13,11 +13,12 @@ struct SourceKind {
   std::string tap;  // The Singer tap that it stands in for, if any.
   Result<std::unique_ptr<Source>> (*open)(const SourceSpec&);
   Result<std::unique_ptr<Inspector>> (*inspect)(const SourceSpec&);
+  bool shares_snapshots = false;
 };
 
 const SourceKind* kind_of(const SourceSpec& spec) {
   static const std::vector<SourceKind> kinds{
-      {{"postgres://", "postgresql://"}, "tap-postgres", open_postgres, inspect_postgres},
+      {{"postgres://", "postgresql://"}, "tap-postgres", open_postgres, inspect_postgres, true},
       {{"mysql://", "mariadb://"}, "tap-mysql", open_mysql, inspect_mysql},
       {{"sqlite:"}, "", open_sqlite, inspect_sqlite},
   };
@@ -45,6 +46,8 @@ Reader reader_of(const SourceSpec& spec, bool native) {
   const bool is_folder = scheme == std::string::npos || std::ranges::contains(buckets, spec.url.substr(0, scheme));
   return is_folder && kind_of(spec) == nullptr ? Reader::files : Reader::database;
 }
+
+bool shares_snapshots(const SourceSpec& spec) { return kind_of(spec) != nullptr && kind_of(spec)->shares_snapshots; }
 
 Result<std::unique_ptr<Source>> open_source(const SourceSpec& spec) { return TG_TRY(known_kind(spec))->open(spec); }
 

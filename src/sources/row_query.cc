@@ -11,19 +11,17 @@
 
 namespace tidegate {
 
+// The columns are one text, which takes a tenth of the memory of a tree: a plan may have 100,000 queries.
 Json RowQuery::to_json() const {
   Json outputs = Json::array();
   for (const Output& column : columns) {
     const bool is_list = column.type->id() == arrow::Type::LIST;
-    outputs.push_back({{"name", column.name},
-                       {"type", type_name(is_list ? *column.type->field(0)->type() : *column.type)},
-                       {"list", is_list},
-                       {"wire", column.wire},
-                       {"retyped", column.retyped}});
+    outputs.push_back(Json::array({column.name, type_name(is_list ? *column.type->field(0)->type() : *column.type),
+                                   is_list, column.wire, column.retyped}));
   }
   return {{"purpose", static_cast<int>(purpose)},
           {"sql", sql},
-          {"columns", outputs},
+          {"columns", compact_json(outputs)},
           {"naming", naming},
           {"strict", strict}};
 }
@@ -33,12 +31,11 @@ Result<RowQuery> RowQuery::from_json(const Json& json) {
                  .sql = json.at("sql").get<std::string>(),
                  .naming = json.at("naming").get<Names>(),
                  .strict = json.at("strict").get<bool>()};
-  for (const Json& column : json.at("columns")) {
-    const Type type = TG_TRY(parse_type(column.at("type").get<std::string>()));
-    query.columns.push_back({.name = column.at("name").get<std::string>(),
-                             .type = column.at("list").get<bool>() ? list_of(type) : type,
-                             .wire = column.at("wire").get<int>(),
-                             .retyped = column.at("retyped").get<bool>()});
+  for (const Json& column : TG_TRY(parse_json(json.at("columns").get<std::string>()))) {
+    const auto [name, of_values, is_list, wire, retyped] =
+        column.get<std::tuple<std::string, std::string, bool, int, bool>>();
+    const Type type = TG_TRY(parse_type(of_values));
+    query.columns.push_back({.name = name, .type = is_list ? list_of(type) : type, .wire = wire, .retyped = retyped});
   }
   return query;
 }

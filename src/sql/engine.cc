@@ -9,6 +9,7 @@
 #include <set>
 
 #include "base/arrow_result.h"
+#include "base/installation.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "sql/bucket_gateway.h"
@@ -146,11 +147,15 @@ Result<SqlEngine> SqlEngine::open(const std::string& timezone) {
     }
     TG_TRY(call(AdbcDatabaseInit, database));
     TG_TRY(engine.session_->open());
+    // DuckDB installs into the first, and would look for ours where it was built.
+    const std::string users = environment("HOME").empty() ? "" : "'~/.duckdb/extensions', ";
+    TG_TRY(engine.execute("SET GLOBAL extension_directories = [" + users +
+                          enclose(installed_path("duckdb/extensions"), '\'') + "]"));
     return engine.execute("SET GLOBAL TimeZone = " + enclose(timezone, '\''));
   };
   if (const Result<void> started = start(); !started) {
     return fail("cannot start DuckDB: " + started.error().message,
-                "check that libduckdb.so is where tidegate was built to find it");
+                "check that libduckdb.so is in " + printable(installed_path("lib")));
   }
   return engine;
 }

@@ -11,7 +11,7 @@
 #include "run/record_spool.h"
 #include "run/transfer.h"
 #include "sources/http/api_cursor.h"
-#include "sources/http/pages.h"
+#include "sources/http/cluster_slices.h"
 #include "sources/singer/stream_rows.h"
 #include "sync/growth.h"
 #include "sync/window_load.h"
@@ -63,7 +63,13 @@ class ApiRun {
     context_.observer.started(context_.title(spec_), record_.reading, std::nullopt);
     begin_rows(stored_columns_);
     sure_.cursor = cursor_;
-    Result<void> done = read_slices(slices);
+    const Handover handover(context_.target.store());
+    std::optional<ClusterSlices> elsewhere;
+    if (Cluster* cluster = context_.options.cluster)
+      elsewhere.emplace(*cluster, handover, client_.settings(), endpoint_, slices);
+    Result<void> done = read_slices(slices, elsewhere);
+    if (const Result<void> cleared = elsewhere ? handover.clear() : Result<void>(); !cleared)
+      warn("the records that workers fetched were left behind: " + cleared.error().message);
     note_reading({rows_->count() - discarded_, bytes_, rows_->losses()}, record_);
     for (const std::string& note : rows_->notes()) warn(note);
     TG_TRY(done);
@@ -135,13 +141,13 @@ class ApiRun {
     return slices;
   }
 
-  Result<void> read_slices(const std::vector<Endpoint::Asking>& slices) {
+  Result<void> read_slices(const std::vector<Endpoint::Asking>& slices, std::optional<ClusterSlices>& elsewhere) {
     const bool at_once = whole_ && (table_.exists() || source_.method == Method::full);
     notes_records_ = slices.size() > 1 && source_.primary_key.value_or(Names()).empty();
     std::optional<Span> loaded;
     for (const Endpoint::Asking& slice : slices) {
       slice_ = {slice.span.value_or(Span{earliest_time, started_at_}), endpoint_.zone};
-      TG_TRY(read_pages(client_, endpoint_, slice, listener()));
+      TG_TRY(elsewhere ? elsewhere->read_next(listener()) : read_pages(client_, endpoint_, slice, listener()));
       if (slice.span) loaded = Span{loaded.value_or(*slice.span).from, slice.span->to};
       has_rows_ = has_rows_ || spooled_ > 0;
       std::ranges::sort(earlier_records_ = std::exchange(records_, {}));

@@ -8,12 +8,13 @@
 #include "base/interrupt.h"
 #include "run/transfer.h"
 #include "sources/files/file_set.h"
+#include "sync/cluster_executor.h"
 #include "sync/growth.h"
 
 namespace tidegate {
 namespace {
 
-// A long load commits this much at a time.
+// A long load commits this much at a time, and on a cluster as much for every eight cores.
 constexpr int64_t most_bytes_a_commit = int64_t{4} << 30;
 constexpr size_t most_files_a_commit = 20'000;
 
@@ -136,12 +137,15 @@ class FileRun {
   }
 
   Result<void> load_in_steps(Table& table, std::span<const Object> files, bool at_once) {
+    Cluster* const cluster = files.empty() ? nullptr : context_.options.cluster;
     do {
+      const int width = cluster != nullptr ? TG_TRY(cluster->width()) : 1;
+      const int64_t most_bytes = most_bytes_a_commit * (1 + width / 8);
       size_t count = 0;
-      for (int64_t bytes = 0;
-           count < files.size() && (at_once || (bytes < most_bytes_a_commit && count < most_files_a_commit));)
+      for (int64_t bytes = 0; count < files.size() && (at_once || (bytes < most_bytes && count < most_files_a_commit));)
         bytes += files[count++].bytes;
-      FileSet set(folder_.store(), spec_.source, {position_.columns, !whole_, context_.executor.threads()});
+      FileSet set(folder_.store(), spec_.source,
+                  {position_.columns, !whole_, context_.executor.threads(), cluster, width});
       TG_TRY(set.survey(files.first(count), ledger_));
       files = files.subspan(count);
       TG_TRY(load_set(table, set, files.empty()));
@@ -264,8 +268,11 @@ class FileRun {
       context_.observer.advanced(context_.title(spec_), rows);
       return {};
     };
+    Transfer transfer{set, plan, table, options, bookmark.to_json(), on_rows};
+    ClusterExecutor elsewhere(context_, spec_, table, set);
     if (!is_idle)
-      TG_TRY(Transfer{set, plan, table, options, bookmark.to_json(), on_rows}.run(context_.executor, record_));
+      TG_TRY(context_.options.cluster != nullptr ? transfer.run(elsewhere, record_)
+                                                 : transfer.run(context_.executor, record_));
 
     position_ = std::move(next);
     ledger_ = std::move(ledger);

@@ -6,6 +6,7 @@
 
 #include "base/interrupt.h"
 #include "base/parallel.h"
+#include "sources/source_wire.h"
 #include "store/bucket_store.h"
 #include "sync/api_run.h"
 #include "sync/file_run.h"
@@ -36,6 +37,16 @@ Result<std::string> reach_bucket(const Target& target, const RunOptions& options
   std::optional<std::string> state_file = TG_TRY(read_state_file(target));
   if (!state_file && !options.dry_run) TG_TRY(target.check_bucket());
   return std::move(state_file).value_or("");
+}
+
+// Empty if a cluster can take its tasks.
+std::string why_it_stays(const Pipeline& pipeline) {
+  if (!pipeline.source) return "";
+  if (pipeline.reader == Reader::tap) return "a tap is one process";
+  if (pipeline.reader == Reader::api && !pipeline.source->api->limits.empty())
+    return "its rate limit is for all of its requests together";
+  if (pipeline.reader != Reader::database || shares_snapshots(*pipeline.source)) return "";
+  return "its database cannot share a snapshot with other processes";
 }
 
 bool is_logged(const PipelineTable& table) { return table.source.method == Method::log_based; }
@@ -140,7 +151,7 @@ Result<void> PipelineRunner::load_database(const RunContext& run, std::vector<Pi
   keep_due(tables);
   if (!logged.empty() && source.log() == nullptr) return no_change_log(logged[0]);
 
-  const DatabaseContext context{run, source};
+  const DatabaseContext context{run, source, options_.cluster != nullptr};
   std::optional<LogRun> log;
   if (std::ranges::any_of(tables, is_logged)) {
     log.emplace(context, logged, newcomers(logged, state_file), options_.interval ? &kept_->coasting : nullptr);
@@ -235,6 +246,10 @@ Result<RunRecord> PipelineRunner::run() {
   if (!kept_) {
     kept_ = std::make_unique<Kept>(TG_TRY(Target::open(pipeline_)));
     for (const std::string& text : pipeline_.warnings) observer_.warn(pipeline_.name, text);
+    if (const std::string why = why_it_stays(pipeline_); options_.cluster != nullptr && !why.empty()) {
+      observer_.warn(pipeline_.name, "it runs on this machine, since " + why);
+      options_.cluster = nullptr;
+    }
   }
   const Micros start = steady_now();
   const std::optional<int64_t> requests_before = requests_made(kept_->target.store());

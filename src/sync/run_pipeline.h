@@ -11,6 +11,7 @@ struct Bookmark;
 struct RunContext;
 struct TableReport;
 
+class Cluster;
 class Table;
 
 // Has its own way of telling that an incremental table of a database has nothing new. Threads may share it.
@@ -32,6 +33,7 @@ struct RunOptions {
   int threads = 1;
   std::optional<Micros> session;  // For the record.
   Lookout* lookout = nullptr;
+  Cluster* cluster = nullptr;  // Unless null, it gets the tasks that can leave this process.
 };
 
 // Runs a pipeline, once or again and again. From one run to the next it keeps its connections and its stream, and

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/interrupt.h"
+#include "sync/cluster_executor.h"
 #include "sync/verify.h"
 
 namespace tidegate {
@@ -48,7 +49,7 @@ struct TableRun::Prepared {
 };
 
 PlanRequest TableRun::first_request() const {
-  PlanRequest request = request_for(spec_, context_.executor.threads());
+  PlanRequest request = request_for(spec_, width_);
   request.dry_run = context_.options.dry_run;
   if (window_) request.window = &window_->window;
   request.on_wait = [this](const std::string& why) { context_.observer.warn(title(), why); };
@@ -154,20 +155,19 @@ Result<TableRun::Prepared> TableRun::prepare_from(const Table& table, const Book
   return fail(ErrorKind::conflict, "its schema keeps changing");
 }
 
-// The wait is not part of the table's time.
-Result<void> TableRun::take_permit() {
+// Gives the length of the wait, which is not part of the table's time.
+Result<Micros> TableRun::take_permit() {
   const Micros asked_at = steady_now();
   permit_.take();
-  started_at_ += steady_now() - asked_at;
-  return check_interrupt();
+  const Micros wait = steady_now() - asked_at;
+  started_at_ += wait;
+  return check_interrupt().transform([wait] { return wait; });
 }
 
 Result<void> TableRun::load(Table& table, std::optional<Resumption>& resumption) {
   TableRecord& record = report_.record;
   const std::optional<Bookmark> from = TG_TRY(starting_point(context_, spec_, table, reload_cause_.has_value()));
-  const Micros opened_at = steady_now();
-  TG_TRY(take_permit());
-  if (steady_now() - opened_at > longest_wait_when_open) {
+  if (TG_TRY(take_permit()) > longest_wait_when_open) {
     table = TG_TRY(table.reopen());
     return load(table, resumption);
   }
@@ -228,15 +228,17 @@ Result<void> TableRun::load(Table& table, std::optional<Resumption>& resumption)
       return {};
     };
   }
-  TG_TRY(transfer.run(context_.executor, record));
+  ClusterExecutor elsewhere(context_, spec_, table);
+  TG_TRY(context_.on_cluster ? transfer.run(elsewhere, record) : transfer.run(context_.executor, record));
   if (lookout != nullptr) TG_TRY(lookout->loaded(spec_, table));
   if (spec_.detects_deletes && !record.whole) TG_TRY(remove_deleted(context_, spec_, table, record));
 
-  return conclude(context_, spec_, table, report_, &permit_);
+  return conclude(context_, spec_, table, report_, [this] { return take_permit().transform([](Micros) {}); });
 }
 
 Result<void> TableRun::attempt() {
   TG_TRY(check_interrupt());
+  width_ = context_.on_cluster ? TG_TRY(context_.options.cluster->width()) : context_.executor.threads();
   Table table = TG_TRY(context_.target.open_table(spec_.name));
   std::optional<Resumption> resumption;
   Result<void> result = catching([&] { return load(table, resumption); });

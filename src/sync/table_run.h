@@ -24,7 +24,7 @@ class TableRun {
   const Pipeline& pipeline() const { return context_.pipeline(); }
   std::string title() const { return context_.title(spec_); }
 
-  Result<void> take_permit();
+  Result<Micros> take_permit();
   Result<void> attempt();
   Result<void> load(Table& table, std::optional<Resumption>& resumption);
   PlanRequest first_request() const;
@@ -35,6 +35,7 @@ class TableRun {
   const DatabaseContext& context_;
   const PipelineTable& spec_;
   Permit permit_;
+  int width_ = 1;                            // How many tasks run at once.
   std::optional<std::string> reload_cause_;  // Set once `on_schema_change: reload` has come into force.
   std::optional<std::string> copy_cause_;
   Micros started_at_ = steady_now();

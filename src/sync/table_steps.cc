@@ -13,14 +13,14 @@ namespace {
 
 // The rows are committed by now, so a failure here is only a warning, and losing a race is not even that.
 void keep_up_table(const RunContext& context, const PipelineTable& spec, Table& table, TableReport& report,
-                   Permit* permit) {
+                   const std::function<Result<void>()>& before_rewriting) {
   TableRecord& record = report.record;
   const UpkeepOptions options{.retention = spec.keeping.retention,
                               .rewrites = spec.keeping.rewrites,
                               .compacts = record.changed && (!record.whole || table.layout().keeps_versions()),
                               .rows_superseded = record.updated + record.deleted,
                               .threads = context.executor.threads(),
-                              .permit = permit};
+                              .before_rewriting = before_rewriting};
   UpkeepDone done;
   const Result<void> kept = keep_up(table, context.target.checkpoints(spec.name), options, done);
   if (!kept && kept.error().kind != ErrorKind::conflict) {
@@ -64,14 +64,14 @@ Result<std::optional<Bookmark>> starting_point(const RunContext& context, const 
 }
 
 Result<void> conclude(const RunContext& context, const PipelineTable& spec, Table& table, TableReport& report,
-                      Permit* permit) {
+                      const std::function<Result<void>()>& before_rewriting) {
   const Bookmark reached = *TG_TRY(Bookmark::of(table));
   report.record.bookmark = TG_TRY(reached.describe());
   report.state = TG_TRY(state_entry(reached));
   report.position = reached.position;
   if (!report.record.whole) report.record.full_load = reached.full_load;
   std::ranges::move(TG_TRY(reached.notes()), std::back_inserter(report.record.warnings));
-  keep_up_table(context, spec, table, report, permit);
+  keep_up_table(context, spec, table, report, before_rewriting);
   return {};
 }
 

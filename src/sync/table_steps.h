@@ -21,6 +21,7 @@ struct RunContext {
 
 struct DatabaseContext : RunContext {
   Source& source;
+  bool on_cluster = false;
 };
 
 struct TableReport {
@@ -37,9 +38,9 @@ struct TableReport {
 Result<std::optional<Bookmark>> starting_point(const RunContext& context, const PipelineTable& spec, Table& table,
                                                bool reloads = false);
 
-// Reports where the table now stands, and does the upkeep that is due. `permit` is as in UpkeepOptions.
+// Reports where the table now stands, and does the upkeep that is due. `before_rewriting` is as in UpkeepOptions.
 Result<void> conclude(const RunContext& context, const PipelineTable& spec, Table& table, TableReport& report,
-                      Permit* permit = nullptr);
+                      const std::function<Result<void>()>& before_rewriting = nullptr);
 
 // Adds the ways of loading the table again to an error of ErrorKind::changed.
 void offer_reload(const Pipeline& pipeline, const PipelineTable& spec, Error& error);

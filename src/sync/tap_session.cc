@@ -125,7 +125,7 @@ Result<void> TapSession::take_message(const JsonValue& message, size_t bytes) {
     for (TapTable* table : std::exchange(uncovered_, {})) table->cover();
     return {};
   }
-  if (!is_record && type != "record" && type != "schema" && type != "batch" && type != "activate_version") return {};
+  if (type != "record" && type != "schema" && type != "batch" && type != "activate_version") return {};
   const JsonValue* stream = message.find("stream");
   if (stream == nullptr || stream->text.empty()) return fail(fmt::format("it is a {} with no stream", named->text));
   has_heard_ = true;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "iceberg/folder_catalog.h"
 #include "iceberg/rest_catalog.h"
 #include "iceberg/schema.h"
 
@@ -37,23 +38,27 @@ Result<void> Target::check_bucket() const {
 
 Result<void> Target::check_catalog() const { return catalog_ ? catalog_->connect() : Result<void>(); }
 
-Result<std::unique_ptr<Source>> Target::open_source() const {
+Result<SourceSpec> Target::source_spec() const {
   SourceSpec spec = TG_TRY(pipeline_->source);
   // With the lake in it, a copy of the project that loads another lake does not use up this one's log.
   spec.reader = pipeline_->name + "@" + store_->uri(pipeline_->prefix);
-  return tidegate::open_source(spec);
+  return spec;
 }
 
-Result<Table> Target::open_table(const std::string& name) const {
-  const std::string path = pipeline_->table_path(name);
-  if (!catalog_) return Table::open(store_, path);
+Result<std::unique_ptr<Source>> Target::open_source() const { return tidegate::open_source(TG_TRY(source_spec())); }
+
+std::shared_ptr<const iceberg::Catalog> Target::catalog_of(const std::string& table) const {
+  const std::string path = pipeline_->table_path(table);
+  if (!catalog_) return std::make_shared<iceberg::FolderCatalog>(store_, path);
   const LakeSettings& lake = pipeline_->lake;
   std::string location;
   if (lake.bucket_is_named && lake.catalog->rest.warehouse.empty()) location = store_->uri(path);
   if (!lake.catalog->location.empty()) location = lake.catalog->location + path;
-  return Table::open(std::make_shared<iceberg::RestCatalog>(catalog_, lake.catalog->namespace_of(pipeline_->name),
-                                                            path_safe(name), location));
+  return std::make_shared<iceberg::RestCatalog>(catalog_, lake.catalog->namespace_of(pipeline_->name), path_safe(table),
+                                                location);
 }
+
+Result<Table> Target::open_table(const std::string& name) const { return Table::open(catalog_of(name)); }
 
 Result<Names> Target::stored_names() const {
   if (catalog_)

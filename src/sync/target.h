@@ -29,7 +29,9 @@ class Target {
   Result<void> check_bucket() const;
   Result<void> check_catalog() const;
 
+  Result<SourceSpec> source_spec() const;
   Result<std::unique_ptr<Source>> open_source() const;
+  std::shared_ptr<const iceberg::Catalog> catalog_of(const std::string& table) const;
   Result<Table> open_table(const std::string& name) const;
 
   // The pipeline's tables, without asking its source: those that it lists, or else those that it has loaded.

@@ -16,8 +16,6 @@ namespace {
 
 constexpr int64_t large_file_bytes = int64_t{8} << 20;
 constexpr int64_t most_cached_bytes = int64_t{4} << 30;
-constexpr int64_t least_task_bytes = int64_t{16} << 20;
-
 class NoLease final : public Lease {
  public:
   explicit NoLease(int64_t rows) : rows_(rows) {}
@@ -52,12 +50,6 @@ bool turns_to_text(const arrow::DataType& before, const arrow::DataType& after) 
 
 }  // namespace
 
-struct FileSet::Opened {
-  std::unique_ptr<FileReader> reader;
-  Survey survey;
-  Names names;  // The table's, for the survey's columns.
-};
-
 FileSet::FileSet(Store& store, const TableSpec& spec, Options options)
     : store_(store), spec_(spec), options_(std::move(options)), columns_(options_.known) {}
 
@@ -90,17 +82,20 @@ Result<void> FileSet::look_at(size_t index, const Ledger& ledger, int threads) {
   return {};
 }
 
+Result<void> FileSet::look_at_all(const Ledger& ledger) {
+  // Large files share the threads if there are too few files to keep those busy.
+  const auto is_large = [](const File& file) { return file.object.bytes >= large_file_bytes; };
+  const int each = std::ranges::count_if(files_, is_large) >= int64_t{4} * options_.threads ? 1 : options_.threads;
+  return parallel_for(files_.size(), std::max(options_.threads, concurrent_requests(store_)), [&](size_t i) {
+    const Result<void> looked = catching([&] { return look_at(i, ledger, is_large(files_[i]) ? each : 1); });
+    return looked ? looked : reject(i, looked.error());
+  });
+}
+
 Result<void> FileSet::survey(std::span<const Object> objects, const Ledger& ledger) {
   for (const Object& object : objects) files_.push_back({.object = object});
   opened_.resize(files_.size());
-  // Large files share the threads if there are too few files to keep those busy.
-  const auto large = std::ranges::count_if(objects, [](const Object& one) { return one.bytes >= large_file_bytes; });
-  const int each = large >= int64_t{4} * options_.threads ? 1 : options_.threads;
-  TG_TRY(parallel_for(files_.size(), std::max(options_.threads, concurrent_requests(store_)), [&](size_t i) {
-    const int threads = objects[i].bytes >= large_file_bytes ? each : 1;
-    const Result<void> looked = catching([&] { return look_at(i, ledger, threads); });
-    return looked ? looked : reject(i, looked.error());
-  }));
+  TG_TRY(options_.cluster != nullptr ? look_on_cluster(ledger) : look_at_all(ledger));
   if (!options_.keeps_types) TG_TRY(reject_strangers());
   return settle();
 }
@@ -133,7 +128,7 @@ Result<void> FileSet::reject_strangers() {
 }
 
 // Adds the file's columns to the table's, or fails and leaves those as they are.
-Result<void> FileSet::join(Opened& file) {
+Result<void> FileSet::add_columns(Opened& file) {
   const Evidence& own = file.survey.columns;
   file.names.clear();
   for (const auto& [written, evidence] : own.fields()) {
@@ -174,7 +169,7 @@ Result<void> FileSet::settle() {
   for (bool again = true; std::exchange(again, false);) {
     columns_ = options_.known;
     for (size_t i = 0; i < files_.size(); ++i) {
-      const Result<void> joined = files_[i].is_loaded() ? join(opened_[i]) : Result<void>();
+      const Result<void> joined = files_[i].is_loaded() ? add_columns(opened_[i]) : Result<void>();
       if (!joined) TG_TRY(reject(i, joined.error()));
     }
     for (size_t i = 0; i < files_.size(); ++i) {
@@ -206,21 +201,24 @@ std::vector<Destination> FileSet::destinations(const Opened& file) const {
   return all;
 }
 
+Result<void> FileSet::try_one(size_t index) {
+  const Opened& file = opened_[index];
+  for (size_t part = 0; files_[index].is_loaded() && part < file.survey.parts; ++part) {
+    const Result<ReadStats> read = catching(
+        [&] { return file.reader->read(part, destinations(file), [](const Batch&) { return Result<void>(); }); });
+    if (!read) TG_TRY(reject(index, read.error()));
+  }
+  return {};
+}
+
 Result<bool> FileSet::try_out() {
-  std::atomic<bool> found = false;
-  TG_TRY(parallel_for(files_.size(), options_.threads, [&](size_t i) -> Result<void> {
-    for (size_t part = 0; files_[i].is_loaded() && part < opened_[i].survey.parts; ++part) {
-      const Result<ReadStats> read = catching([&] {
-        return opened_[i].reader->read(part, destinations(opened_[i]), [](const Batch&) { return Result<void>(); });
-      });
-      if (read) continue;
-      found = true;
-      TG_TRY(reject(i, read.error()));
-    }
-    return {};
+  const auto sound = std::ranges::count_if(files_, &File::is_loaded);
+  TG_TRY(options_.cluster != nullptr ? try_on_cluster() : parallel_for(files_.size(), options_.threads, [&](size_t i) {
+    return try_one(i);
   }));
+  const bool found = std::ranges::count_if(files_, &File::is_loaded) < sound;
   if (found) TG_TRY(settle());
-  return found.load();
+  return found;
 }
 
 int64_t FileSet::rows() const {
@@ -247,6 +245,7 @@ std::vector<Task> FileSet::tasks() const {
   int64_t total = 0;
   for (const File& file : files_) total += file.is_loaded() ? file.object.bytes : 0;
   const bool is_keyed = !spec_.primary_key.value_or(Names()).empty();
+  if (options_.cluster != nullptr) return tasks_for_cluster(is_keyed);
   const int64_t share = is_keyed ? INT64_MAX : std::max(total / options_.threads * 9 / 10, least_task_bytes);
   std::vector<Task> all;
   int64_t bytes = share;
@@ -288,16 +287,23 @@ Result<Plan> FileSet::plan() const {
   return plan;
 }
 
+Result<ReadStats> FileSet::read_part(size_t index, size_t part, Sink& sink) const {
+  const arrow::StringScalar path(files_.at(index).object.path);
+  return opened_[index].reader->read(part, destinations(opened_[index]), [&](const Batch& rows) -> Result<void> {
+    const auto paths = TG_TRY(checked(arrow::MakeArrayFromScalar(path, rows->num_rows())));
+    return sink.upsert(TG_TRY(checked(rows->AddColumn(rows->num_columns(), file_column, paths))));
+  });
+}
+
 Result<ReadStats> FileSet::read(const Json& task, Sink& sink) {
   ReadStats stats;
   for (const Json& item : task) {
-    const auto index = item.at(0).get<size_t>();
-    const arrow::StringScalar path(files_.at(index).object.path);
-    const auto take = [&](const Batch& rows) -> Result<void> {
-      const auto paths = TG_TRY(checked(arrow::MakeArrayFromScalar(path, rows->num_rows())));
-      return sink.upsert(TG_TRY(checked(rows->AddColumn(rows->num_columns(), file_column, paths))));
-    };
-    stats.add(TG_TRY(opened_[index].reader->read(item.at(1).get<size_t>(), destinations(opened_[index]), take)));
+    if (!joined_) {
+      stats.add(TG_TRY(read_part(item.at(0).get<size_t>(), item.at(1).get<size_t>(), sink)));
+      continue;
+    }
+    TG_TRY(take_up(item));
+    for (size_t part = 0; part < opened_[0].survey.parts; ++part) stats.add(TG_TRY(read_part(0, part, sink)));
   }
   return stats;
 }

@@ -12,6 +12,7 @@
 
 #include <cerrno>
 
+#include "base/installation.h"
 #include "base/interrupt.h"
 
 namespace tidegate::mysql {
@@ -57,6 +58,7 @@ void set_options(MYSQL* handle, const Address& address) {
   mysql_optionsv(handle, MYSQL_OPT_MAX_ALLOWED_PACKET, &largest_packet);
   mysql_optionsv(handle, MYSQL_SET_CHARSET_NAME, "utf8mb4");
   mysql_optionsv(handle, MYSQL_OPT_CONNECT_ATTR_ADD, "program_name", "tidegate");
+  mysql_optionsv(handle, MYSQL_PLUGIN_DIR, installed_path("lib/mariadb/plugin").c_str());
   mysql_optionsv(handle, MARIADB_OPT_IO_WAIT, await_socket);
   // A server that has not proved who it is may not ask for the password in clear text.
   const std::string methods = "mysql_native_password,caching_sha2_password,sha256_password,client_ed25519,parsec";

@@ -1,0 +1,11 @@
+#include "cli/version.h"
+
+namespace tidegate::cli {
+
+std::string version() {
+  return
+#include <version.inc>
+      ;
+}
+
+}  // namespace tidegate::cli

@@ -1,0 +1,77 @@
+#include "sync/cluster_executor.h"
+
+#include "sources/files/file_set.h"
+#include "sources/source_wire.h"
+#include "sync/shared_table.h"
+
+namespace tidegate {
+namespace {
+
+Result<std::unique_ptr<TaskReader>> open_reader(const Json& setup) {
+  if (setup.contains("files")) return FileSet::join(setup.at("files"));
+  return open_source(from_wire<SourceSpec>(setup.at("database")));
+}
+
+}  // namespace
+
+ClusterExecutor::ClusterExecutor(const RunContext& context, const PipelineTable& spec, const Table& table)
+    : context_(context), spec_(spec), table_(table) {}
+
+ClusterExecutor::ClusterExecutor(const RunContext& context, const PipelineTable& spec, const Table& table,
+                                 const FileSet& files)
+    : context_(context), spec_(spec), table_(table), files_(&files) {}
+
+Result<std::vector<TaskResult>> ClusterExecutor::run(TaskReader& /*source*/, const std::vector<Job>& jobs, Load& load,
+                                                     const OnRows& on_rows) {
+  std::vector<TaskResult> results(jobs.size());
+  if (jobs.empty()) return results;
+  // A worker that does not find this file has another disk or store, where its own files would be lost.
+  iceberg::NewFiles markers(table_.folder());
+  const std::string marker = markers.add_metadata("", "-m0.avro").path;
+  Json setup{{"table", describe_table(context_.pipeline(), spec_.name, table_)},
+             {"load", load.describe()},
+             {"marker", to_wire(marker)}};
+  if (files_ != nullptr) setup["files"] = files_->describe();
+  if (files_ == nullptr) setup["database"] = to_wire(TG_TRY(context_.target.source_spec()));
+  TG_TRY(markers.store().put(marker, ""));
+
+  const Result<void> done = context_.options.cluster->run(
+      {.kind = task_kind,
+       .title = context_.title(spec_),
+       .setup = std::move(setup),
+       .count = jobs.size(),
+       .task = [&](size_t i) { return Json{{"work", jobs[i].work}, {"earlier", files_to_wire(jobs[i].earlier)}}; },
+       .take = [&](size_t i, const Json& answer) -> Result<void> {
+         results[i] = {load.take_over(answer.at("staged"), !jobs[i].earlier.empty()),
+                       from_wire<ReadStats>(answer.at("read"))};
+         if (jobs[i].when_done) TG_TRY(jobs[i].when_done(results[i]));
+         return on_rows(results[i].read.rows);
+       }});
+  // Loading needs no right to remove. A marker that stays is an orphan, and upkeep reports its own failures.
+  std::ignore = markers.remove_all();
+  TG_TRY(done);
+  return results;
+}
+
+Result<Json> ClusterExecutor::do_task(const Json& setup, const Json& task) {
+  Table table = TG_TRY(open_described_table(setup.at("table")));
+  if (!TG_TRY(table.folder().store().exists(from_wire<std::string>(setup.at("marker"))))) {
+    return fail(ErrorKind::config, "a worker does not see the driver's " + printable(table.folder().uri()),
+                "keep the lake in a bucket, or on a disk that every worker has at that path");
+  }
+  const std::unique_ptr<TaskReader> reader = TG_TRY(open_reader(setup));
+  const std::unique_ptr<Load> load = TG_TRY(Load::join(table, setup.at("load")));
+  Permits permits(1);
+  Permit permit(permits);
+  Result<Json> answer = catching([&]() -> Result<Json> {
+    const TaskResult result = TG_TRY(run_task(
+        *reader, {task.at("work"), files_from_wire(task.at("earlier"))}, *load, [](int64_t) { return Result<void>(); },
+        permit));
+    return Json{{"staged", load->hand_over(result.staged)}, {"read", to_wire(result.read)}};
+  });
+  if (const Result<void> cleaned = load->clean_up(); !cleaned && !answer)
+    answer.error().message += "; and " + cleaned.error().message;
+  return answer;
+}
+
+}  // namespace tidegate
