@@ -42,7 +42,7 @@ def measure_days(bench: Bench, project: Project, bucket: S3Bucket, full_seconds:
             direct.append(next_day(bench, project))
     day, near_day, far_day = median_seconds(direct), median_seconds(near), median_seconds(far)
     bench.report("The article's daily run / its full load", day / full_seconds, 0.04, f"{day:.2f} s")
-    read = max(run.result("rows_read") / run.result("rows") for run in direct + near + far)
+    read = max(run.result("rows_read") for run in direct + near + far) / (len(TABLES) * CHANGES_A_TABLE)
     bench.report("Its rows read / rows changed, at most", read, 1.01)
     bench.report("Its writes to the store, at most", max(writes), 200, f"day by day: {writes}")
     details = f"{far_day:.2f} s, {near_day:.2f} s"

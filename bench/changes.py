@@ -25,7 +25,7 @@ print(time.perf_counter() - start)
 
 
 def measure_scale(bench: Bench, rows: int) -> None:
-    project, days = bench.project("scale"), []
+    project, days, peaks = bench.project("scale"), [], []
     for count in (rows // 10, rows * 5):
         bench.fill(count)
         loads, runs = [], []
@@ -34,13 +34,15 @@ def measure_scale(bench: Bench, rows: int) -> None:
             loads.append(project.run())
             require(loads[-1].result("inserted") == count, "rows are missing")
         details = f"{median_seconds(loads):.1f} s"
-        bench.report(f"Peak memory of a full load, {count:,} rows", median_peak(loads), 256, details, " MiB")
+        peaks.append(median_peak(loads))
+        bench.report(f"Peak memory of a full load, {count:,} rows", peaks[-1], 256, details, " MiB")
         for _ in range(bench.repeats):
             bench.churn(CHANGES, among=count // 100)
             runs.append(bench.run_after_changes(project))
         project.verify()
         days.append(median_seconds(runs))
     bench.drop("orders")
+    bench.report("The larger load's peak memory / the smaller's", peaks[1] / peaks[0], 1.25)
     name = f"Changes among the newest 1% of ids, {rows * 5:,} rows against {rows // 10:,}"
     bench.report(name, max(days) / min(days), 2, f"{days[1]:.3f} s, {days[0]:.3f} s")
 

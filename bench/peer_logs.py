@@ -4,7 +4,8 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
-from harness import HERE, Bench, Measurement, all_seconds, measure, median_peak, median_seconds
+from figures import Figures, Sizes, medians, observe, sizes_in, tabulate
+from harness import HERE, Bench, Measurement, measure
 from peer_tools import Load, library, run_rivet
 from peers import WORKLOADS
 from postgres_log import CHANGES, WORKLOAD
@@ -37,20 +38,25 @@ def measure_peer_logs(bench: Bench, rows: int) -> None:
         }
         for tool in tools.values():
             tool()
-        runs: dict[str, list[Measurement]] = {name: [] for name in tools}
+        outputs: dict[str, Callable[[], Sizes]] = {
+            "tidegate": partial(sizes_in, project.table),
+            "Rivet": partial(sizes_in, load.out),
+            "apitap": catalog.bucket.sizes,
+        }
+        runs: dict[str, list[Figures]] = {name: [] for name in tools}
         for day in range(bench.repeats):
             bench.sql(WORKLOAD.format(changes=CHANGES, rows=rows, day=day))
             bench.settle()
             for name, tool in tools.items():
-                runs[name].append(tool())
+                runs[name].append(observe(bench, tool, outputs[name]))
         project.verify()
-        ours = runs.pop("tidegate")
+        figures = {name: medians(some) for name, some in runs.items()}
         places = {"Rivet": str(load.out), "apitap": catalog.client().load_table("shop.orders").metadata_location}
-        for name, theirs in runs.items():
+        for name, place in places.items():
             current = project.folder / "current.parquet"
-            load.run(sys.executable, HERE / "current_rows.py", name, places[name], current)
+            load.run(sys.executable, HERE / "current_rows.py", name, place, current)
             measure(sys.executable, HERE / "verify.py", bench.url, current)
-            details = "; ".join(f"{all_seconds(some)} in {median_peak(some):.0f} MiB" for some in (ours, theirs))
-            ratio = median_seconds(ours) / median_seconds(theirs)
-            bench.report(f"{CHANGES:,} Postgres changes applied / {name}'s time", ratio, 1, details)
+            ratio = figures["tidegate"].seconds / figures[name].seconds
+            bench.report(f"{CHANGES:,} Postgres changes applied / {name}'s time", ratio, 1)
+        tabulate(bench, f"{CHANGES:,} logged changes", figures)
     bench.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")

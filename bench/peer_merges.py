@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from harness import CHANGES, HERE, Bench, Measurement, measure, median_peak, median_seconds
+from figures import Figures, medians, observe, sizes_in, tabulate
+from harness import CHANGES, HERE, Bench, Measurement, measure, median_seconds
 from peer_tools import OFFLINE, Load, library
 from peers import WORKLOADS
 from support.taps import installed
@@ -29,22 +31,25 @@ def measure_peer_merges(bench: Bench, rows: int) -> None:
     project = bench.project("peer_merges")
     project.start_afresh()
     project.run()
-    theirs: dict[str, list[Measurement]] = {name: [] for name in PEERS}
+    tools: dict[str, Callable[[], Measurement]] = {"tidegate": project.run}
     for name in PEERS:
-        run_peer(bench, name, project.folder / name)
-    ours = []
+        tools[name] = partial(run_peer, bench, name, project.folder / name)
+        tools[name]()
+    runs: dict[str, list[Figures]] = {name: [] for name in tools}
     for _ in range(bench.repeats):
         bench.churn(CHANGES)
-        bench.settle()
-        ours.append(project.run())
-        for name, runs in theirs.items():
-            runs.append(run_peer(bench, name, project.folder / name))
+        for name, tool in tools.items():
+            bench.settle()
+            lake = project.table if name == "tidegate" else project.folder / name / "lake"
+            runs[name].append(observe(bench, tool, partial(sizes_in, lake)))
     project.verify()
-    for name, runs in theirs.items():
+    figures = {name: medians(some) for name, some in runs.items()}
+    for name in PEERS:
         verify_peer(bench, project.folder / name)
-        own, peer = median_seconds(ours), median_seconds(runs)
-        details = f"{own:.3f} s and {median_peak(ours):.0f} MiB; {peer:.1f} s and {median_peak(runs):.0f} MiB"
-        bench.report(f"A run after {CHANGES:,} changes / {name}'s", own / peer, 0.05, details)
+        bench.report(
+            f"A run after {CHANGES:,} changes / {name}'s", figures["tidegate"].seconds / figures[name].seconds, 0.05
+        )
+    tabulate(bench, f"{CHANGES:,} changes on {rows:,} rows", figures)
 
     home = project.folder / "dlt"
     pairs: dict[str, tuple[Callable[[], Measurement], ...]] = {

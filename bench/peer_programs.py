@@ -7,19 +7,22 @@ import os
 import sqlite3  # noqa: F401  Before any wheel loads the system's libstdc++, which is too old for it.
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any
 
 BATCH_ROWS = 100_000
+WIDE = bool(os.environ.get("PEER_WIDE"))  # See peer_tools.Load.
 
 
-def halves(url: str, table: str) -> list[str]:
-    """Two queries that share the table's pages, as the floor's do."""
+def shares(url: str, table: str, count: int) -> list[str]:
+    """Queries that share the table's pages, as the floor's do."""
     import psycopg2
 
     with psycopg2.connect(url) as connection, connection.cursor() as cursor:
-        cursor.execute("SELECT pg_relation_size(%s) / current_setting('block_size')::int / 2", [table])
-        (middle,) = cursor.fetchone()
-    return [f"SELECT * FROM {table} WHERE ctid {side} '({middle},0)'" for side in ("<", ">=")]
+        cursor.execute("SELECT pg_relation_size(%s) / current_setting('block_size')::int", [table])
+        (pages,) = cursor.fetchone()
+    bounds = [f"'({pages * part // count},0)'" for part in range(count + 1)]
+    return [f"SELECT * FROM {table} WHERE ctid >= {low} AND ctid < {high}" for low, high in pairwise(bounds)]
 
 
 def write(batches: Any, path: str) -> None:
@@ -36,17 +39,20 @@ def adbc(url: str, table: str, target: str) -> None:
 
     def copy(number: int, sql: str) -> None:
         with dbapi.connect(url) as connection, connection.cursor() as cursor:
+            if WIDE:
+                cursor.adbc_statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(64 << 20)})
             cursor.execute(sql)
             write(cursor.fetch_record_batch(), f"{target}/{number}.parquet")
 
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(copy, range(2), halves(url, table)))
+        list(pool.map(copy, range(2), shares(url, table, 2)))
 
 
 def connectorx(url: str, table: str, target: str) -> None:
     from connectorx import read_sql
 
-    write(read_sql(url, halves(url, table), return_type="arrow_stream", batch_size=BATCH_ROWS), f"{target}/0.parquet")
+    queries = shares(url, table, 16 if WIDE else 2)
+    write(read_sql(url, queries, return_type="arrow_stream", batch_size=BATCH_ROWS), f"{target}/0.parquet")
 
 
 def dlt_rows(url: str, table: str, **options: Any) -> Any:
@@ -64,6 +70,8 @@ def dlt_rows(url: str, table: str, **options: Any) -> Any:
 
 
 def dlt(url: str, table: str, target: str) -> None:
+    if WIDE:
+        os.environ.update(NORMALIZE__WORKERS="2", DATA_WRITER__FILE_MAX_ITEMS=str(BATCH_ROWS))
     from dlt import destinations, pipeline
 
     pipeline("shop", destination=destinations.filesystem(target)).run(
@@ -105,7 +113,7 @@ def pyiceberg_merge(url: str, table: str, target: str) -> None:
 def apitap(url: str, table: str, target: str) -> None:
     from apitap import transfer
 
-    transfer(url, target, table=f"public.{table}")
+    transfer(url, target, table=f"public.{table}", **({"parallel": 8, "chunk_bytes": 16 << 20} if WIDE else {}))
 
 
 def apitap_log(url: str, table: str, target: str) -> None:

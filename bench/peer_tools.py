@@ -39,6 +39,7 @@ class Load:
     home: Path
     bucket: str
     s3: dict[str, str]
+    wide: bool = False  # With the many workers and large batches that the manual suggests, rather than for two cores.
 
     @property
     def out(self) -> Path:
@@ -65,7 +66,7 @@ def tidegate(load: Load, in_s3: bool = False) -> Measurement:
 
 def library(name: str, load: Load, target: str = "") -> Measurement:
     arguments = (name, load.url, load.workload.table, target or str(load.out))
-    return load.run(installed("peers", "python"), HERE / "peer_programs.py", *arguments)
+    return load.run(installed("peers", "python"), HERE / "peer_programs.py", *arguments, PEER_WIDE="1" * load.wide)
 
 
 def apitap(load: Load) -> Measurement:
@@ -82,8 +83,8 @@ def run_rivet(load: Load, mode: dict[str, object]) -> Measurement:
 
 def rivet(load: Load) -> Measurement:
     number = load.workload.number
-    split = {"chunk_column": number, "chunk_count": 4} if number else {"chunk_by_key": "id"}
-    return run_rivet(load, {"mode": "chunked", "parallel": 2, **split})
+    split = {"chunk_column": number, "chunk_count": 16 if load.wide else 4} if number else {"chunk_by_key": "id"}
+    return run_rivet(load, {"mode": "chunked", "parallel": 16 if load.wide else 2, **split})
 
 
 def sling(load: Load) -> Measurement:
@@ -126,6 +127,7 @@ ON_DISK: Tools = {
     "Sling": sling,
 }
 IN_S3: Tools = {"tidegate, S3": partial(tidegate, in_s3=True), "apitap, S3": apitap}
+HAS_WIDE_SETTINGS = {"ADBC", "ConnectorX", "dlt", "Rivet", "apitap, S3"}
 ON_FEWER_ROWS: Tools = {"tidegate": tidegate, "DataSpoc Pipe": pipe}
 
 

@@ -1,18 +1,19 @@
 """Full loads of four tables by tidegate and by its peers. No time counts unless the output equals the source."""
 
+import math
 import os
 import shutil
 import statistics
 import subprocess
-import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from figures import HEADING, Figures, Sizes, medians, observe, sizes_in
 from harness import Bench, Measurement, measure, require
-from peer_tools import IN_S3, ON_DISK, ON_FEWER_ROWS, Load, Tools, Workload, checksum
+from peer_tools import HAS_WIDE_SETTINGS, IN_S3, ON_DISK, ON_FEWER_ROWS, Load, Tools, Workload, checksum
 from support.buckets import Minio, S3Bucket
 from support.taps import installed
 
@@ -25,15 +26,6 @@ WORKLOADS = [
 LINEITEM_ROWS_AT_SCALE_1 = 6_000_000
 
 
-@dataclass
-class Figures:
-    seconds: float
-    cpu_seconds: float
-    database_seconds: float
-    peak_mib: float
-    megabytes: float
-
-
 def fill(bench: Bench, workload: Workload, rows: int) -> None:
     if workload.table != "lineitem":
         bench.fill(rows, f"{workload.table}.sql")
@@ -42,14 +34,6 @@ def fill(bench: Bench, workload: Workload, rows: int) -> None:
     with subprocess.Popen([installed("peers", "tpchgen-cli"), *flags], stdout=subprocess.PIPE) as generator:
         bench.fill(rows, "lineitem.sql", generator.stdout)
     require(generator.returncode == 0, "lineitem was not generated")
-
-
-def database_seconds(bench: Bench) -> float:
-    """Of the sessions that have ended, once the server has waited for them."""
-    time.sleep(0.2)
-    pid = (bench.server.folder / "data/postmaster.pid").read_text().split()[0]
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return sum(map(int, fields[13:15])) / os.sysconf("SC_CLK_TCK")
 
 
 def fetch_and_empty(bucket: S3Bucket, folder: Path) -> None:
@@ -65,25 +49,20 @@ def try_tool(
     shutil.rmtree(load.home, ignore_errors=True)
     load.out.mkdir(parents=True)
     os.sync()
-    before = database_seconds(bench)
-    try:
-        run = tool(load)
-        database = database_seconds(bench) - before
+
+    def gather() -> Sizes:
         fetch_and_empty(bucket, load.out)
         for own in load.out.glob("*/_dlt_*"):
             shutil.rmtree(own)
+        return sizes_in(load.out)
+
+    try:
+        figures = observe(bench, partial(tool, load), gather)
         found = checksum(load, load.out)
     except SystemExit as failure:
-        fetch_and_empty(bucket, load.out)
+        gather()
         return "it failed: " + str(failure).strip().splitlines()[-1][:200]
-    if found != expected:
-        return f"its rows differ from the source's: {found} and {expected}"
-    written = sum(path.stat().st_size for path in load.out.rglob("*") if path.is_file())
-    return Figures(run.seconds, run.cpu_seconds, database, run.peak_mib, written / 1e6)
-
-
-def medians(runs: list[Figures]) -> Figures:
-    return Figures(*(statistics.median(values) for values in zip(*(vars(run).values() for run in runs), strict=True)))
+    return figures if found == expected else f"its rows differ from the source's: {found} and {expected}"
 
 
 def judge(bench: Bench, table: str, figures: dict[str, Figures], groups: list[Tools]) -> None:
@@ -107,11 +86,14 @@ def compare(bench: Bench, load: Load, bucket: S3Bucket, groups: list[Tools]) -> 
     floors: list[Measurement] = []
     runs: dict[str, list[Figures]] = defaultdict(list)
     left_out: dict[str, str] = {}
+    wide: dict[str, bool] = {}  # Whichever was faster in the first turn.
     for _ in range(bench.repeats):
         if ON_DISK in groups:
             floors.append(measure(bench.bin / "copy_floor", bench.url, table))
         for name, tool in [entry for tools in groups for entry in tools.items() if entry[0] not in left_out]:
-            outcome = try_tool(bench, tool, load, bucket, expected)
+            ways = [wide[name]] if name in wide else [False, True] if name in HAS_WIDE_SETTINGS else [False]
+            outcomes = {way: try_tool(bench, tool, replace(load, wide=way), bucket, expected) for way in ways}
+            wide[name], outcome = min(outcomes.items(), key=lambda entry: getattr(entry[1], "seconds", math.inf))
             if isinstance(outcome, Figures):
                 runs[name].append(outcome)
             else:
@@ -123,8 +105,8 @@ def compare(bench: Bench, load: Load, bucket: S3Bucket, groups: list[Tools]) -> 
         bench.report(f"{table}: full load / floor", ours / floor, 1.25, f"{ours:.2f} s, {floor:.2f} s")
     judge(bench, table, figures, groups)
     title = f"{table}, {int(bench.sql(f'SELECT count(*) FROM {table}')):,} rows"
-    cells = {name: " | ".join(f"{value:.3g}" for value in vars(one).values()) for name, one in figures.items()}
-    return [f"| {title} | {name} | {text} |" for name, text in (cells | left_out).items()]
+    cells = {name: one.cells() for name, one in figures.items()} | left_out
+    return [f"| {title} | {name}{', wide' if wide[name] else ''} | {text} |" for name, text in cells.items()]
 
 
 def compare_all(bench: Bench, rows: int, groups: list[Tools]) -> None:
@@ -137,8 +119,7 @@ def compare_all(bench: Bench, rows: int, groups: list[Tools]) -> None:
             load = load_of(workload, project.folder, f"{bucket.uri}/lake", bucket.env())
             lines += compare(bench, load, bucket, groups)
             bench.drop(workload.table)
-    heading = "| Table | Tool | Seconds | Its CPU | Database's CPU | Peak MiB | MB written |\n" + "|---" * 7 + "|"
-    bench.appendix += ["", heading, *lines]
+    bench.appendix += ["", HEADING, *lines]
 
 
 def measure_peers(bench: Bench, rows: int) -> None:
@@ -146,4 +127,4 @@ def measure_peers(bench: Bench, rows: int) -> None:
 
 
 def measure_pipe(bench: Bench, rows: int) -> None:
-    compare_all(bench, rows // 200, [ON_FEWER_ROWS])
+    compare_all(bench, rows // 100, [ON_FEWER_ROWS])

@@ -139,9 +139,12 @@ class S3Bucket(Bucket):
     def make_public(self) -> None:
         self.client.put_bucket_policy(Bucket=self.name, Policy=json.dumps(self._read_policy(Principal="*")))
 
-    def keys(self, prefix: str = "") -> list[str]:
+    def sizes(self, prefix: str = "") -> dict[str, int]:
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix)
-        return sorted(item["Key"] for page in pages for item in page.get("Contents", []))
+        return {item["Key"]: item["Size"] for page in pages for item in page.get("Contents", [])}
+
+    def keys(self, prefix: str = "") -> list[str]:
+        return sorted(self.sizes(prefix))
 
     def get(self, key: str) -> bytes:
         return bytes(self.client.get_object(Bucket=self.name, Key=key)["Body"].read())
