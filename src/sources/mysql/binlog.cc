@@ -68,7 +68,7 @@ Result<Start> start_by_gtid(Connection& connection, const Survey& log, const Log
 Result<Start> find_start(Connection& connection, const Survey& log, const LogPosition& position) {
   if (position.server != log.settings.server) return start_by_gtid(connection, log, position);
   const auto file = std::ranges::find(log.files, position.point.file, &LogFile::name);
-  if (file == log.files.end() && position.point < log.end.point) {
+  if (file == log.files.end() && position.point <= log.end.point) {
     return lost_position(position, "the server has purged that file of its binary log", retention_hint(connection));
   }
   if (position.point > log.end.point || position.point.offset > file->size) {

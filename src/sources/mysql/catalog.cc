@@ -7,8 +7,6 @@
 namespace tidegate::mysql {
 namespace {
 
-int64_t number(const std::optional<std::string>& text) { return parse_integer(text.value_or("")).value_or(0); }
-
 // SQL for a table of the single bytes from `first` to `last`, in a column `b`.
 std::string byte_range(int first, int last) {
   std::string sql = fmt::format("(SELECT x'{:02x}' AS b", first);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/random.h"
 #include "sources/mysql/compression.h"
 
 namespace tidegate::mysql {
@@ -14,13 +15,6 @@ constexpr size_t checksum_size = 4;
 constexpr size_t table_id_size = 6;
 constexpr size_t most_savepoints = 100'000;
 constexpr size_t most_mapped_tables = 4096;
-
-std::string uuid_text(std::string_view bytes) {
-  std::string text = to_hex(bytes);
-  text.resize(32, '0');
-  for (const size_t at : {20, 16, 12, 8}) text.insert(at, 1, '-');
-  return text;
-}
 
 // The ones at the low end of the first byte count the bytes that follow it.
 uint64_t short_number(Bytes& bytes) {
@@ -43,7 +37,7 @@ std::optional<Gtid> tagged_gtid(Bytes bytes) {
   if (!is_field(3)) return std::nullopt;
   const std::string tag = lower(bytes.take(short_number(bytes)));
   if (!bytes.ok() || !is_utf8(tag)) return std::nullopt;
-  return Gtid{uuid_text(uuid) + (tag.empty() ? "" : ":" + tag), number};
+  return Gtid{format_uuid(uuid) + (tag.empty() ? "" : ":" + tag), number};
 }
 
 // It comes first among a statement's settings, or after its flags.
@@ -149,8 +143,10 @@ Result<void> LogDecoder::begin(const EventHeader& header, std::string_view body)
     is_xa_ = (bytes.byte() & prepares_xa) != 0;
   } else {
     bytes.byte();
-    if (const std::string_view uuid = bytes.take(16); !gtid_ || uuid != uuid_) gtid_ = Gtid{uuid_text(uuid_ = uuid)};
-    gtid_->number = bytes.number(8);
+    if (const std::string_view uuid = bytes.take(16); bytes.ok()) {
+      if (!gtid_ || uuid != uuid_) gtid_ = Gtid{format_uuid(uuid_ = uuid)};
+      gtid_->number = bytes.number(8);
+    }
   }
   if (!bytes.ok()) return damaged_event("a GTID that is cut short");
   if (gtid_ && gtids_) gtids_->add(*gtid_);

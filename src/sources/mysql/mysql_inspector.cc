@@ -12,8 +12,6 @@ namespace {
 
 constexpr int64_t short_retention_seconds = int64_t{3} * 86'400;
 
-int64_t number(const std::optional<std::string>& text) { return parse_integer(text.value_or("")).value_or(0); }
-
 class MysqlInspector final : public Inspector {
  public:
   MysqlInspector(Address address, Session session) : address_(std::move(address)), session_(std::move(session)) {}

@@ -7,6 +7,7 @@
 #include <chrono>
 
 #include "base/decimal.h"
+#include "base/random.h"
 #include "base/value_text.h"
 #include "sources/mysql/bytes.h"
 #include "sources/parse_value.h"
@@ -171,9 +172,7 @@ Misfit ValueWriter::uuid(std::string_view bytes) {
     column_->append_bytes(bytes);
     return nullptr;
   }
-  std::string text = to_hex(bytes);
-  for (const size_t at : {20, 16, 12, 8}) text.insert(at, 1, '-');
-  return utf8(text);
+  return utf8(format_uuid(bytes));
 }
 
 std::string describe_value(const Output& output, ColumnBuilder& column) {

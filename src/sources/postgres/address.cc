@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <mutex>
 
 namespace tidegate::postgres {
 namespace {
@@ -88,6 +89,11 @@ Result<void> add_config(const std::map<std::string, SourceSpec::Value>& config, 
 }  // namespace
 
 Result<Address> Address::from_spec(const SourceSpec& spec) {
+  // libpq would send these to the server, and what is loaded must not depend on the machine that runs us.
+  static std::once_flag once;
+  std::call_once(once, [] {
+    for (const char* variable : {"PGTZ", "PGDATESTYLE"}) ::unsetenv(variable);
+  });
   // Keepalives turn a server that has vanished into an error within two minutes.
   Settings settings{{"keepalives_idle", "60"}, {"keepalives_interval", "10"}, {"keepalives_count", "6"}};
   if (std::getenv("PGCONNECT_TIMEOUT") == nullptr) settings.emplace_back("connect_timeout", "15");

@@ -76,8 +76,6 @@ constexpr const char* snapshot_sql = R"(
          string_agg(relfilenode::text, ',' ORDER BY id)
   FROM tree JOIN pg_class ON oid = id)";
 
-int64_t number(const std::optional<std::string>& text) { return parse_integer(text.value_or("")).value_or(0); }
-
 Result<void> read_keys(Connection& connection, PostgresTable& table) {
   std::vector<bool> all_not_null;
   std::optional<std::string> index;

@@ -57,8 +57,6 @@ constexpr const char* slots_sql = R"(
          current_setting('max_slot_wal_keep_size', true) = '-1'
   FROM pg_replication_slots WHERE restart_lsn IS NOT NULL AND NOT temporary AND database = current_database() ORDER BY 1)";
 
-int64_t number(const std::optional<std::string>& text) { return parse_integer(text.value_or("")).value_or(0); }
-
 class PostgresInspector final : public Inspector {
  public:
   PostgresInspector(Address address, Names schemas) : pool_(std::move(address)), schemas_(std::move(schemas)) {}

@@ -2,9 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cstdlib>
-
 #include "sources/postgres/catalog.h"
 #include "sources/postgres/column_types.h"
 #include "sources/postgres/copy_decoder.h"
@@ -26,7 +23,7 @@ class SnapshotLease final : public Lease {
       : pool_(pool), holder_(std::move(holder)), from_where_(std::move(from_where)), counts_(counts) {}
 
   Result<int64_t> expected_rows() override {
-    if (counts_) return parse_integer(*TG_TRY(holder_->one_row("SELECT count(*)" + from_where_))[0]).value_or(0);
+    if (counts_) return number(TG_TRY(holder_->one_row("SELECT count(*)" + from_where_))[0]);
     const Json plan = TG_TRY(parse_json(*TG_TRY(holder_->one_row("EXPLAIN (FORMAT JSON) SELECT" + from_where_))[0]));
     return plan.at(0).at("Plan").at("Plan Rows").get<int64_t>();
   }
@@ -180,11 +177,6 @@ class PostgresSource final : public Source {
 namespace tidegate {
 
 Result<std::unique_ptr<Source>> open_postgres(const SourceSpec& spec) {
-  // libpq would send these to the server, and what is loaded must not depend on the machine that runs us.
-  static std::once_flag once;
-  std::call_once(once, [] {
-    for (const char* variable : {"PGTZ", "PGDATESTYLE"}) ::unsetenv(variable);
-  });
   auto source = std::make_unique<postgres::PostgresSource>(TG_TRY(postgres::Address::from_spec(spec)), spec.schemas);
   TG_TRY(source->connect(spec));
   return source;

@@ -4,7 +4,8 @@
 
 namespace tidegate {
 
-// Reads Postgres by binary COPY, large tables in parallel ranges of one snapshot. It needs only SELECT.
+// Reads Postgres by binary COPY, large tables in parallel ranges of one snapshot. But for `log_based`, it needs
+// only SELECT.
 Result<std::unique_ptr<Source>> open_postgres(const SourceSpec& spec);
 Result<std::unique_ptr<Inspector>> inspect_postgres(const SourceSpec& spec);
 

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <charconv>
-#include <chrono>
 
 #include "base/decimal.h"
 #include "base/time.h"
