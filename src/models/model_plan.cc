@@ -157,7 +157,10 @@ class Planning {
   Result<void> list_rows() {
     Partitions listed;
     std::unordered_map<std::string, Micros> watermarks;
-    for (Json& row : TG_TRY(planner_.sql.rows_of(rules_.text, plan_.scope(), most_model_partitions + 1))) {
+    std::vector<Json> rows = TG_TRY(planner_.sql.rows_of(rules_.text, plan_.scope(), most_model_partitions + 1));
+    // Before repeats are joined, or the partitions beyond the limit would seem to have vanished.
+    TG_TRY(check_partition_count(rows.size()));
+    for (Json& row : rows) {
       const Micros watermark = rules_.watermark.empty() ? 0 : TG_TRY(take_watermark(row));
       const auto [entry, is_new] = watermarks.try_emplace(partition_key(row), watermark);
       entry->second = std::max(entry->second, watermark);

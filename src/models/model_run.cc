@@ -60,9 +60,17 @@ class ModelRun {
       stored = TG_TRY(catch_up_state(*stored));
     const bool names_some = !options_.partitions.empty();
     const bool has_rows = table_.state() && table_.state()->rows > 0;
-    plan_ = TG_TRY(ModelPlanner{model_, inputs_, sql_, ledgers_, own_folders(context_.target), stored, !goes_on,
-                                options_.accepts_change, names_some, has_rows}
-                       .plan());
+    const ModelPlanner planner{.model = model_,
+                               .inputs = inputs_,
+                               .sql = sql_,
+                               .ledgers = ledgers_,
+                               .own = own_folders(context_.target),
+                               .stored = stored,
+                               .afresh = !goes_on,
+                               .accepts_change = options_.accepts_change,
+                               .needs_partitions = names_some,
+                               .has_rows = has_rows};
+    plan_ = TG_TRY(planner.plan());
     if (plan_.rebuilds && (names_some || (options_.errored && has_rows)))
       return fail(ErrorKind::config, model_.name() + " has to be built whole first",
                   fmt::format("run `tidegate run {}`", printable(model_.name())));
@@ -244,10 +252,16 @@ Result<Partitions> list_partitions(const Project& project, const Model& model, i
     const std::vector<Input> inputs = TG_TRY(open_inputs(project, model));
     ModelSql sql(model, inputs, threads, steady_now() + model.timeout);
     if (stored && reads_itself(model, model.partitions.text)) TG_TRY(sql.show_own(table));
-    return ModelPlanner{
-        model, inputs, sql, ledgers, own_folders(target), stored, stored && TG_TRY(Bookmark::of(table))->reset,
-        false, true}
-        .plan();
+    const bool was_reset = stored && TG_TRY(Bookmark::of(table))->reset;
+    const ModelPlanner planner{.model = model,
+                               .inputs = inputs,
+                               .sql = sql,
+                               .ledgers = ledgers,
+                               .own = own_folders(target),
+                               .stored = stored,
+                               .afresh = was_reset,
+                               .needs_partitions = true};
+    return planner.plan();
   };
   Result<ModelPlan> next = catching(plan);
   if (!next && !stored) return std::unexpected(next.error());

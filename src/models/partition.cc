@@ -5,9 +5,10 @@
 
 #include <array>
 #include <cmath>
+#include <map>
+#include <stdexcept>
 
 #include "base/text.h"
-#include "run/record.h"
 
 namespace tidegate {
 namespace {

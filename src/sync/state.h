@@ -16,7 +16,7 @@ Result<Json> state_entry(const Bookmark& bookmark);
 // A table that cannot be opened has an "error" instead.
 Result<Json> read_state(const Target& target, const std::map<std::string, Json>& known = {});
 
-// .tidegate/state/<pipeline>/state.json is only a copy: it is read just to see whether it differs from `stored`.
+// .tidegate/state/<pipeline>/state.json is only a copy: no bookmark is taken from it. `stored` is its last text.
 Result<std::optional<std::string>> read_state_file(const Target& target);
 Result<void> write_state_file(const Target& target, const std::map<std::string, Json>& known = {},
                               const std::string& stored = "");

@@ -278,7 +278,7 @@ Result<void> TapSession::commit(const Round& round) {
 
 Result<void> TapSession::end(Result<void> outcome) {
   Result<void> committed = wait_for_commit();
-  if (!commit_failed_) {
+  if (!commit_failed_ && std::ranges::none_of(tables_, &TapTable::has_lost_records)) {
     const FinishDespiteSignal despite;  // What the tap has sent it may not be able to send again.
     committed = next_round(outcome.has_value()).and_then([&](const Round& round) { return commit(round); });
   }

@@ -56,7 +56,9 @@ Result<void> TapTable::find_start(const std::optional<Names>& key) {
   }
   rows_.emplace(spec_.source, stored_columns_, key.value_or(stored_key), [this](Changes changes) {
     context_.observer.advanced(context_.title(spec_), std::ssize(changes.kinds));
-    return spool_.add(std::move(changes), room_);
+    Result<void> spooled = spool_.add(std::move(changes), room_);
+    if (!spooled) has_lost_records_ = true;
+    return spooled;
   });
   report_.record.whole = whole_;
   report_.record.reading =

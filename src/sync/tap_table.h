@@ -41,6 +41,9 @@ class TapTable {
   Result<void> append(const JsonValue& record, const JsonValue* version, const JsonTape& tape, size_t bytes);
   void activate(int64_t version);
 
+  // Some could not be spooled, so no STATE that has come since may be saved.
+  bool has_lost_records() const { return has_lost_records_; }
+
   // A STATE has come after the records so far.
   void cover();
 
@@ -76,6 +79,7 @@ class TapTable {
   int64_t covered_ = 0;
   int64_t handed_over_ = 0;
   int64_t bytes_ = 0;
+  bool has_lost_records_ = false;
   std::string last_version_;          // Of a record.
   std::optional<int64_t> activated_;  // By a message after the version's records.
   std::optional<int64_t> announced_;  // By one before them, which holds only once they have all come.
