@@ -9,6 +9,7 @@
 namespace tidegate {
 namespace {
 
+constexpr int64_t sampled_rows = 50'000;
 constexpr Micros clock_margin = 5 * one_minute;
 
 // The first whose name is one of `stems`, with or without the usual words before and after it.
@@ -37,6 +38,10 @@ std::string column_named(const TableFacts& table, const Names& stems) {
   return "";
 }
 
+std::string created_column(const TableFacts& table) {
+  return column_named(table, {"created", "create", "creation", "inserted", "ctime"});
+}
+
 int64_t number(const std::string& text) { return parse_integer(text).value_or(0); }
 
 }  // namespace
@@ -49,10 +54,6 @@ std::string updated_column(const TableFacts& table) {
     if (table.columns[i].is_stamped_always) name = table.relation.columns[i].name;
   }
   return name;
-}
-
-std::string created_column(const TableFacts& table) {
-  return column_named(table, {"created", "create", "creation", "inserted", "ctime"});
 }
 
 Result<int64_t> count_rows(Inspector& source, const TableFacts& table, int64_t most) {

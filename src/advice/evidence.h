@@ -5,11 +5,8 @@
 // What a bounded look at a table's rows shows.
 namespace tidegate {
 
-inline constexpr int64_t sampled_rows = 50'000;
-
-// By their usual spellings. Empty if the table has none. In SQLite either may count seconds.
+// By its usual spellings. Empty if the table has none. In SQLite it may count seconds.
 std::string updated_column(const TableFacts& table);
-std::string created_column(const TableFacts& table);
 
 // Counts up to `most`.
 Result<int64_t> count_rows(Inspector& source, const TableFacts& table, int64_t most);

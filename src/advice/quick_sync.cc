@@ -25,11 +25,15 @@ std::optional<std::string> sqlite_file(const std::string& url) {
   return url.substr(url.starts_with("sqlite://") ? 9 : 7);
 }
 
+SourceSpec requested_source(const SyncRequest& request) {
+  return {.url = request.url, .folder = fs::current_path(), .origin = "URL"};
+}
+
 // The source, its tables, and what has been chosen for them before.
 class Surveyed {
  public:
   static Result<Surveyed> open(const SyncRequest& request) {
-    const SourceSpec spec{.url = request.url, .folder = fs::current_path(), .origin = "URL"};
+    const SourceSpec spec = requested_source(request);
     if (reader_of(spec, true) != Reader::database) {
       return fail(ErrorKind::config, "URL is not a database's",
                   "write postgres://user@host/database, mysql://user@host/database or sqlite:shop.db; files and APIs "
@@ -168,7 +172,7 @@ Result<Synced> sync_database(const SyncRequest& request, Observer& observer) {
   const Names names = lake_names(choices);
   const Timing timing{.zone = "UTC"};
   Pipeline pipeline{.name = surveyed.name,
-                    .source = SourceSpec{.url = request.url, .folder = fs::current_path(), .origin = "URL"},
+                    .source = requested_source(request),
                     .lake = surveyed.lake,
                     .timing = std::make_shared<Timing>(timing)};
   RunOptions options{.full = request.full, .dry_run = request.dry_run, .threads = request.threads};

@@ -100,6 +100,9 @@ Result<Staged::ByFile> RowMatch::outdated_versions() const {
 }
 
 Result<void> RowMatch::read_file(uint32_t file, const Positions& outdated, int lane, int lanes) {
+  // One row group cannot be shared, and each lane that opened its file would fetch it again.
+  if (files_[file].data.split_offsets.size() == 1) lanes = 1;
+  if (lane >= lanes) return {};
   const auto reader = TG_TRY(FileReader::open(table_.folder(), files_[file].data));
   if (lane >= reader->groups()) return {};
   const Positions gone = TG_TRY(read_deletes(table_.folder(), files_[file])) | outdated;
@@ -144,7 +147,6 @@ Result<void> RowMatch::keep_hashes(Group group, const std::vector<uint64_t>& has
 }
 
 Result<void> RowMatch::count_share(uint32_t share) {
-  counts_.reset();
   counts_.emplace(share_rows_, share, shares_);
   return parallel_for(groups_.size(), options_.threads, [&](size_t i) -> Result<void> {
     counts_->add(hashes_in(*TG_TRY(spill_.get_bytes(groups_[i].hashes))), groups_[i].cancels ? -1 : 1);

@@ -148,8 +148,8 @@ Names Table::unfilled_columns() const {
 Layout Table::layout() const {
   // Another engine's edits void the bookmark, not the meaning of the columns.
   std::optional<TableState> known = state_;
-  if (const auto property = decode(metadata().properties()); !known && property && *property) {
-    known = (*property)->state;
+  if (!known) {
+    if (const auto property = decode(metadata().properties()); property && *property) known = (*property)->state;
   }
   Layout layout{.columns = metadata().schema()};
   if (!known) return layout;

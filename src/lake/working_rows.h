@@ -22,7 +22,7 @@ class WorkingRows {
   // Makes a file its own that was written for the same commit.
   Result<void> adopt(Staged::Adopted file);
 
-  // These three only after one of the two above.
+  // These three only after `find`, `count_files` or `adopt`.
   bool is_stored(uint32_t file) const { return file < stored_->size(); }
   RowPlace place_of(const Match* match) const;
   void remove(uint32_t file, uint32_t position) { gone_[file].add(position); }

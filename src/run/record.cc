@@ -200,7 +200,9 @@ Result<Names> RunLog::names() const {
 
 Result<std::optional<RunRecord>> RunLog::get(const std::string& name, Names& warnings) const {
   const std::string path = join_path(folder_, name);
-  Result<RunRecord> record = parse_json(TG_TRY(store_.get(path))).and_then(RunRecord::from_json);
+  const std::optional<std::string> text = TG_TRY(get_if_present(store_, path));
+  if (!text) return std::nullopt;  // A run has trimmed it since it was listed.
+  Result<RunRecord> record = parse_json(*text).and_then(RunRecord::from_json);
   if (record) return *std::move(record);
   const Error& error = record.error();
   const std::string message = fmt::format("the run record {} cannot be read: {}", store_.uri(path), error.message);

@@ -112,7 +112,7 @@ class Spark final : public Cluster {
     if (failed_at_ && steady_now() - *failed_at_ < one_minute) return check_running();
     watch_ = {};
     set_running({});
-    Result<void> started = start();
+    Result<void> started = catching([&] { return start(); });
     started_ = true;
     failed_at_ = started ? std::nullopt : std::optional(steady_now());
     if (!started) set_running(started);
