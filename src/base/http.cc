@@ -114,12 +114,8 @@ Result<HttpResponse> perform(CURL* curl, const HttpRequest& request) {
   // libcurl would call any body a form.
   const auto is_type = [](const std::string& line) { return lower(line).starts_with("content-type:"); };
   if (std::ranges::none_of(lines, is_type)) lines.emplace_back("Content-Type:");
-  if (const auto& signing = request.signing) {
-    curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:{}", signing->region, signing->service).c_str());
-    curl_easy_setopt(curl, CURLOPT_USERNAME, signing->key_id.c_str());
-    curl_easy_setopt(curl, CURLOPT_PASSWORD, signing->secret.c_str());
-    if (!signing->session_token.empty()) lines.push_back("X-Amz-Security-Token: " + signing->session_token);
-  }
+  const std::optional<AwsSigning>& signing = request.signing;
+  if (signing && !signing->session_token.empty()) lines.push_back("X-Amz-Security-Token: " + signing->session_token);
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(nullptr, curl_slist_free_all);
   for (const std::string& line : lines) {
     if (line.find_first_of("\r\n") != std::string::npos)
@@ -127,6 +123,12 @@ Result<HttpResponse> perform(CURL* curl, const HttpRequest& request) {
     headers.reset(curl_slist_append(headers.release(), line.c_str()));
   }
 
+  // The handle is used again, so nothing may return between here and its reset.
+  if (signing) {
+    curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:{}", signing->region, signing->service).c_str());
+    curl_easy_setopt(curl, CURLOPT_USERNAME, signing->key_id.c_str());
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, signing->secret.c_str());
+  }
   Collector collector{curl, request};
   std::array<char, CURL_ERROR_SIZE> problem{};
   curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());

@@ -193,6 +193,7 @@ PrivateFolder::~PrivateFolder() {
 Result<std::string> PrivateFolder::write(const std::string& name, std::string_view bytes) const {
   std::string draft = path_ + "/.XXXXXX";
   const Descriptor file(::mkostemp(draft.data(), O_CLOEXEC));
+  if (!file.is_open()) return cannot("write to " + printable(path_));
   for (ssize_t count = 0; !bytes.empty(); bytes.remove_prefix(count)) {
     count = ::write(file.number(), bytes.data(), bytes.size());
     if (count < 0) return cannot("write to " + printable(path_));

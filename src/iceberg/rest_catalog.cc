@@ -101,8 +101,8 @@ Json commit_request(const TableMetadata& base, const TableMetadata& next) {
 bool has_landed(const TableMetadata& base, const TableMetadata& next, const TableMetadata& found) {
   const Snapshot* added = next.current_snapshot();
   if (added != nullptr && base.snapshot(added->id) == nullptr) return found.snapshot(added->id) != nullptr;
-  return found.schema_id() == next.schema_id() && found.properties() == next.properties() &&
-         found.snapshots().size() == next.snapshots().size();
+  return found.schema_id() == next.schema_id() && found.spec().id == next.spec().id &&
+         found.properties() == next.properties() && found.snapshots().size() == next.snapshots().size();
 }
 
 }  // namespace

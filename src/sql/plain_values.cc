@@ -79,8 +79,12 @@ Result<Data> plain(const Data& values) {
     nested->type = std::make_shared<arrow::MapType>(members[0]);
   } else if (type.id() == Id::FIXED_SIZE_LIST) {
     nested->type = arrow::fixed_size_list(members[0], static_cast<const arrow::FixedSizeListType&>(type).list_size());
-  } else {
+  } else if (type.id() == Id::LARGE_LIST) {
+    nested->type = arrow::large_list(members[0]);
+  } else if (type.id() == Id::LIST || type.id() == Id::STRUCT) {
     nested->type = with_fields(type, members);
+  } else {
+    return fail("Iceberg has no type for " + type.name(), "cast the column to VARCHAR");
   }
   return nested;
 }

@@ -170,7 +170,7 @@ Result<std::shared_ptr<Store>> open_bucket_store(std::string_view uri, Access ac
   }
 
   // Azure's longer form is container@account.dfs.core.windows.net. Elsewhere an "@" would follow a secret.
-  const std::string_view authority = parts.empty() ? "" : parts[0];
+  const std::string_view authority = parts[0];
   const size_t at = is_azure ? authority.find('@') : std::string_view::npos;
   const std::string_view host = at == std::string_view::npos ? "" : authority.substr(at + 1);
   BucketAddress address{.name = std::string(authority.substr(0, at)),
