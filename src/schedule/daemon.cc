@@ -121,6 +121,11 @@ class Daemon {
     }));
   }
 
+  void report(const std::string& name, const std::optional<Error>& fault) const {
+    if (fault && interrupting_signal() == 0)
+      options_.on_error({.message = printable(name) + ": " + fault->message, .hint = fault->hint});
+  }
+
   static void put_off(Entry& entry) {
     entry.retry = std::clamp(2 * entry.retry, shortest_retry, longest_retry);
     entry.look_at = now() + entry.retry;
@@ -136,7 +141,8 @@ class Daemon {
       put_off(entry);
       return;
     }
-    if (std::exchange(entry.due_at, outlook->due_at()) != entry.due_at) entry.retry = 0;
+    if (outlook->due_at() != entry.due_at) entry.retry = 0;
+    entry.due_at = outlook->due_at();
     entry.is_known = outlook->is_known;
     const bool is_due = entry.due_at <= now();
     entry.is_ready = is_due && !outlook->holder;
@@ -153,10 +159,7 @@ class Daemon {
       if (interrupting_signal() == 0) look_at(due[i]->first, due[i]->second);
       return {};
     }));
-    for (auto* entry : due) {
-      if (auto& trouble = entry->second.trouble; trouble && interrupting_signal() == 0)
-        options_.on_error({.message = printable(entry->first) + ": " + trouble->message, .hint = trouble->hint});
-    }
+    for (const auto* entry : due) report(entry->first, entry->second.trouble);
     if (std::exchange(is_new_, false)) ::malloc_trim(0);  // What reading the project took.
     return {};
   }
@@ -185,8 +188,7 @@ class Daemon {
 
   // If the job has moved its schedule on, the next look says so, and the pause counts for nothing.
   void ended(const std::string& name, const std::optional<Error>& fault) {
-    if (fault && interrupting_signal() == 0)
-      options_.on_error({.message = printable(name) + ": " + fault->message, .hint = fault->hint});
+    report(name, fault);
     const auto found = entries_.find(name);
     if (found == entries_.end() || interrupting_signal() != 0) return;
     Entry& entry = found->second;

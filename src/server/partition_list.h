@@ -30,8 +30,8 @@ class PartitionList {
   std::vector<Row> rows_;
   std::vector<uint8_t> states_;
   std::map<std::string, std::vector<uint32_t>> orders_;
-  std::string words_;           // What can be searched for, a line for each row,
-  std::vector<size_t> starts_;  // and where each line starts.
+  std::string words_;           // What can be searched for, row by row, each ended by a zero byte,
+  std::vector<size_t> starts_;  // and where each row starts.
   Json summary_;
 };
 
