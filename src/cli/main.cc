@@ -1,4 +1,4 @@
-// The command line's grammar and help. commands.cc does the work.
+// The command line's grammar and help. The commands themselves are declared in commands.h.
 
 #include <CLI/CLI.hpp>
 

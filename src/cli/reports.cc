@@ -66,7 +66,6 @@ std::string cell(const Json& object, const std::string& key) {
   return value.is_string() ? value.get<std::string>() : compact_json(value);
 }
 
-// A header and a row for each object.
 std::vector<Names> rows_of(const Json& objects, const Names& keys) {
   std::vector<Names> rows{keys};
   for (const Json& object : objects) {
@@ -74,6 +73,14 @@ std::vector<Names> rows_of(const Json& objects, const Names& keys) {
     for (const std::string& key : keys) row.push_back(cell(object, key));
   }
   return rows;
+}
+
+// As CSV, or aligned with a dash in each empty cell.
+std::string grid_of(const Json& objects, const Names& keys, Format format) {
+  if (format == Format::csv) return csv_of(objects, keys);
+  std::vector<Names> rows = rows_of(objects, keys);
+  for (Names& row : rows) std::ranges::transform(row, row.begin(), or_dash);
+  return align(rows);
 }
 
 template <typename T>
@@ -175,8 +182,8 @@ std::string session_summary(const NamedSession& session) {
 std::string sessions_report(const std::vector<NamedSession>& sessions, Format format) {
   if (format == Format::json) return pretty_json(json_of(sessions));
   if (format == Format::csv)
-    return csv_table(rows_of(json_of(sessions), {"name", "session_time", "kind", "status", "attempts", "started_at",
-                                                 "duration_seconds", "error"}));
+    return csv_of(json_of(sessions),
+                  {"name", "session_time", "kind", "status", "attempts", "started_at", "duration_seconds", "error"});
   std::string text;
   for (const NamedSession& session : sessions) {
     text += session_summary(session) + "\n";
@@ -201,9 +208,9 @@ std::string run_report(const std::vector<RunRecord>& runs, const std::vector<Nam
   }
   if (format == Format::csv && runs.empty() && !sessions.empty()) return sessions_report(sessions, format);
   if (format == Format::csv) {
-    return csv_table(rows_of(table_rows(json_list(runs), [](Json&) {}),
-                             {"pipeline", "table", "method", "status", "bookmark", "rows", "rows_read", "inserted",
-                              "updated", "deleted", "bytes_written", "duration_seconds", "error"}));
+    return csv_of(table_rows(json_list(runs), [](Json&) {}),
+                  {"pipeline", "table", "method", "status", "bookmark", "rows", "rows_read", "inserted", "updated",
+                   "deleted", "bytes_written", "duration_seconds", "error"});
   }
   Names parts;
   for (const RunRecord& run : runs) {
@@ -246,9 +253,8 @@ std::string status_report(const std::vector<PipelineStatus>& pipelines, Format f
     const auto add_result = [](Json& row) {
       for (const char* key : {"status", "rows", "error"}) row[key] = cell(row.at("last_result"), key);
     };
-    return csv_table(rows_of(
-        table_rows(json_list(pipelines), add_result),
-        {"pipeline", "table", "method", "bookmark", "status", "rows", "last_success_at", "error", "lag_bytes"}));
+    return csv_of(table_rows(json_list(pipelines), add_result), {"pipeline", "table", "method", "bookmark", "status",
+                                                                 "rows", "last_success_at", "error", "lag_bytes"});
   }
   Names parts;
   for (const PipelineStatus& status : pipelines) {
@@ -287,8 +293,8 @@ std::string status_report(const std::vector<PipelineStatus>& pipelines, Format f
 std::string logs_report(const std::vector<RunRecord>& runs, Format format, const std::string& timezone) {
   if (format == Format::json) return pretty_json(json_list(runs));
   if (format == Format::csv) {
-    return csv_table(rows_of(
-        json_list(runs), {"pipeline", "started_at", "status", "duration_seconds", "rows", "bytes_written", "error"}));
+    return csv_of(json_list(runs),
+                  {"pipeline", "started_at", "status", "duration_seconds", "rows", "bytes_written", "error"});
   }
   std::string text;
   for (const RunRecord& run : runs) {
@@ -305,9 +311,9 @@ std::string logs_report(const std::vector<RunRecord>& runs, Format format, const
 std::string maintenance_report(const std::vector<Maintenance>& pipelines, Format format) {
   if (format == Format::json) return json_report(pipelines);
   if (format == Format::csv) {
-    return csv_table(rows_of(table_rows(json_list(pipelines), [](Json&) {}),
-                             {"pipeline", "table", "files_compacted", "files_written", "snapshots_expired",
-                              "files_removed", "orphans_removed", "bytes_freed", "error"}));
+    return csv_of(table_rows(json_list(pipelines), [](Json&) {}),
+                  {"pipeline", "table", "files_compacted", "files_written", "snapshots_expired", "files_removed",
+                   "orphans_removed", "bytes_freed", "error"});
   }
   Names parts;
   for (const Maintenance& pipeline : pipelines) {
@@ -341,11 +347,7 @@ std::string partitions_report(const Json& partitions, Format format, const std::
     const auto time = format == Format::table ? parse_timestamp(cell(partition, "executed_at")) : std::nullopt;
     if (time) partition["executed_at"] = local_time(time->time, timezone);
   }
-  std::vector<Names> rows =
-      rows_of(flat, {"key", "data", "status", "rows", "executed_at", "duration_seconds", "error"});
-  if (format == Format::csv) return csv_table(std::move(rows));
-  for (Names& row : rows) std::ranges::transform(row, row.begin(), or_dash);
-  return align(rows);
+  return grid_of(flat, {"key", "data", "status", "rows", "executed_at", "duration_seconds", "error"}, format);
 }
 
 std::string state_report(const Json& state, Format format) {
@@ -355,11 +357,9 @@ std::string state_report(const Json& state, Format format) {
     entries.push_back(entry);
     entries.back()["table"] = table;
   }
-  std::vector<Names> rows = rows_of(
-      entries, {"table", "replication_method", "replication_key", "replication_key_value", "floor", "log_position"});
-  if (format == Format::csv) return csv_table(std::move(rows));
-  for (Names& row : rows) std::ranges::transform(row, row.begin(), or_dash);
-  return align(rows);
+  return grid_of(entries,
+                 {"table", "replication_method", "replication_key", "replication_key_value", "floor", "log_position"},
+                 format);
 }
 
 }  // namespace tidegate::cli

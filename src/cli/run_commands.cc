@@ -71,7 +71,7 @@ Result<int> run_in_order(const Arguments& arguments, const Project& project, con
   models.insert(models.end(), chosen.models.begin(), chosen.models.end());
   models = TG_TRY(in_running_order(project, models));
 
-  TG_TRY(session_of(arguments, project.timing()));
+  TG_TRY(session_of(arguments, project.timing()));  // A wrong --session is refused once, before anything runs.
 
   start_running();
   SessionConsole console(arguments.format, arguments.dry_run);

@@ -98,10 +98,10 @@ const Names& api_keys() {
 
 Result<std::shared_ptr<const ApiSettings>> parse_api(const Section& source, const std::string& url) {
   ApiSettings api{.url = url};
-  TG_TRY(check_url(*source.find("url"), url));
-  if (url.contains('?') || url.contains('#'))
-    return source.find("url")->wrong("source.url has a query", "put that under each table's `params`");
   const Setting& written = *source.find("url");
+  TG_TRY(check_url(written, url));
+  if (url.contains('?') || url.contains('#'))
+    return written.wrong("source.url has a query", "put that under each table's `params`");
   for (const std::string& name : Variables::names_in(TG_TRY(written.written())))
     collect_secrets({{name, written.variables().find(name).value_or("")}}, api.secrets);
   const Section headers = TG_TRY(source.section("headers"));

@@ -242,11 +242,12 @@ Result<PipelineTable> parse_table(const Pipeline& pipeline, const Setting& item)
     }
   }
   TG_TRY(parse_layout(pipeline, keys, table));
+  const bool detects_deletes = TG_TRY(keys.flag("detect_deletes"));
   // The other methods of a database find deletes anyway, but a window only within itself.
-  if (TG_TRY(keys.flag("detect_deletes")) && (pipeline.reader != Reader::database || table.source.window))
+  if (detects_deletes && (pipeline.reader != Reader::database || table.source.window))
     return table.source.wrong("detect_deletes", "has no cursor in a database, which `detect_deletes` is for",
                               "remove it");
-  table.detects_deletes = table.source.method == Method::incremental && TG_TRY(keys.flag("detect_deletes"));
+  table.detects_deletes = table.source.method == Method::incremental && detects_deletes;
   return table;
 }
 

@@ -84,6 +84,8 @@ class TemplateParser {
     return is_one || is_ours ? text.find('}') + 1 : 0;
   }
 
+  bool opens_with_trim() const { return rest_.starts_with("{{-") && rest_.size() > 3 && is_space(rest_[3]); }
+
   void take_text(std::vector<Node>& into) {
     size_t end = 0;
     while ((end = rest_.find_first_of("{$", end)) != none && !rest_.substr(end).starts_with("{{") &&
@@ -91,7 +93,7 @@ class TemplateParser {
       ++end;
     Node node{.line = line_};
     node.text = skip(end);
-    const bool trims = rest_.starts_with("{{-") && rest_.size() > 3 && is_space(rest_[3]);
+    const bool trims = opens_with_trim();
     while (trims && !node.text.empty() && is_space(node.text.back())) node.text.pop_back();
     result_.outline_ += node.text;
     into.push_back(std::move(node));
@@ -121,7 +123,7 @@ class TemplateParser {
         into.push_back({.kind = Node::Kind::print, .line = line_, .term = filled_in(std::string(skip(length)))});
         continue;
       }
-      skip(rest_.starts_with("{{-") && rest_.size() > 3 && is_space(rest_[3]) ? 3 : 2);
+      skip(opens_with_trim() ? 3 : 2);
       if (take("/*")) {
         skip(rest_.find("*/"));
         take("*/");

@@ -62,7 +62,8 @@ Result<Schedule> digdag_schedule(const Setting& setting, const std::string& zone
   Schedule schedule{.text = key + " " + text, .timetable = Timetable(zone)};
   const int64_t count = parse_integer(text).value_or(0);
   if (key == "seconds_interval>") {
-    schedule.timetable = TG_TRY(interval_timetable(setting, count < 1'000'000'000 ? count * one_second : 0, zone));
+    const Micros interval = count > 0 && count < 1'000'000'000 ? count * one_second : 0;
+    schedule.timetable = TG_TRY(interval_timetable(setting, interval, zone));
     return schedule;
   }
   if (key == "cron>") {

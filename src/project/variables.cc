@@ -191,8 +191,11 @@ Names Variables::names_in(std::string_view text) {
   for (size_t at = 0; (at = text.find('$', at)) != std::string_view::npos && at + 1 < text.size(); ++at) {
     if (text[++at] != '{') continue;
     const std::string_view inside = text.substr(at + 1, text.find('}', at) - at - 1);
-    if (!is_moment_chain(inside)) names.emplace_back(trim(inside.substr(0, inside.find(":-"))));
-    if (is_moment_chain(inside)) std::ranges::move(names_in_chain(inside), std::back_inserter(names));
+    if (is_moment_chain(inside)) {
+      std::ranges::move(names_in_chain(inside), std::back_inserter(names));
+    } else {
+      names.emplace_back(trim(inside.substr(0, inside.find(":-"))));
+    }
     at += inside.size();
   }
   return names;
