@@ -37,12 +37,14 @@ Json Coverage::to_json(const std::string& key, const std::string& zone) const {
 }
 
 Result<Coverage> Coverage::from_json(const Json& position) {
-  Coverage coverage;
-  for (const Json& span : position.at("entry").at("covered")) {
-    coverage.add({TG_TRY(parse_cursor(CursorKind::timestamptz, span.at(0).get<std::string>())),
-                  TG_TRY(parse_cursor(CursorKind::timestamptz, span.at(1).get<std::string>()))});
-  }
-  return coverage;
+  return catching([&]() -> Result<Coverage> {
+    Coverage coverage;
+    for (const Json& span : position.at("entry").at("covered")) {
+      coverage.add({TG_TRY(parse_cursor(CursorKind::timestamptz, span.at(0).get<std::string>())),
+                    TG_TRY(parse_cursor(CursorKind::timestamptz, span.at(1).get<std::string>()))});
+    }
+    return coverage;
+  });
 }
 
 Result<Window> Window::choose(const WindowSettings& settings, const Coverage& covered, bool reloads,
@@ -109,7 +111,6 @@ Result<CursorKind> window_kind(const TableSpec& spec, const arrow::DataType& typ
 }
 
 Result<std::string> plan_window(const PlanRequest& request, const Selection& selection, const WindowKey& key,
-
                                 const std::function<Result<bool>(const std::string&)>& has_rows, Plan& plan) {
   const TableSpec& spec = request.table;
   Result<CursorKind> kind = window_kind(spec, *selection.cursor().output.type);

@@ -6,7 +6,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
 #include "base/arrow_result.h"
 #include "base/parallel.h"
@@ -16,6 +15,7 @@ namespace {
 
 constexpr int64_t large_file_bytes = int64_t{8} << 20;
 constexpr int64_t most_cached_bytes = int64_t{4} << 30;
+
 class NoLease final : public Lease {
  public:
   explicit NoLease(int64_t rows) : rows_(rows) {}

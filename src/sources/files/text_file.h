@@ -3,7 +3,6 @@
 #include <atomic>
 #include <functional>
 #include <string>
-#include <vector>
 
 #include "sources/files/file_bytes.h"
 
@@ -45,7 +44,7 @@ class TextFile {
   // Whether a range can be read without all that comes before it.
   bool can_seek() const { return can_seek_; }
 
-  // At least the first `bytes`, if there are so many.
+  // The first `bytes` or fewer, which end between two characters but may end within a record.
   Result<Block> start(size_t bytes) const;
 
   // With one thread, in order.
@@ -58,13 +57,11 @@ class TextFile {
     return blame(offset, {.message = std::move(message), .hint = std::move(hint)});
   }
 
-  // 0 if the file can no longer be read.
-  int64_t line_of(int64_t offset) const;
-
  private:
   class Stream;
 
   Result<void> check(const Block& block) const;
+  int64_t line_of(int64_t offset) const;  // 0 if the file can no longer be read.
 
   FileBytes bytes_;
   std::string encoding_;

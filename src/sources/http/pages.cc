@@ -111,7 +111,8 @@ class PageReader {
 
   // A short page need not be the last, since servers have limits of their own.
   Result<std::string> next_by_number(const ResponseRecords& records) {
-    if (records.count() == 0 && paging_.more.empty()) return "";
+    // Only a document can have the flag that says there is more.
+    if (records.count() == 0 && (paging_.more.empty() || records.document() == nullptr)) return "";
     if (records.count() == 0 && paging_.kind == Kind::offset)
       return fail("the response says that there is more, but has no record to move the offset by",
                   "nothing is lost: run again, or page by cursor");

@@ -144,8 +144,11 @@ void TapCatalog::select(size_t stream, const TableSpec& spec, std::optional<Meth
   own["selected"] = true;
   if (method) entry["replication_method"] = own["replication-method"] = singer_name(*method);
   if (!spec.cursor.empty()) entry["replication_key"] = own["replication-key"] = spec.cursor;
-  if (spec.primary_key)
-    entry["key_properties"] = own["view-key-properties"] = own["table-key-properties"] = *spec.primary_key;
+  if (spec.primary_key) {
+    // Not in a chain: a new member of an object moves its others.
+    for (const char* key : {"table-key-properties", "view-key-properties"}) own[key] = *spec.primary_key;
+    entry["key_properties"] = *spec.primary_key;
+  }
   metadata_at(entry, Json::array()) = own;
 }
 

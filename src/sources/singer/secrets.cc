@@ -72,6 +72,7 @@ void collect_secrets(const Json& config, Names& secrets) {
 std::string without_secrets(std::string text, const Names& secrets) {
   constexpr std::string_view blot = "***";
   for (const std::string& secret : secrets) {
+    if (secret.empty()) continue;
     std::string clean;
     size_t from = 0;
     for (size_t at = 0; (at = text.find(secret, from)) != std::string::npos; from = at + secret.size())

@@ -48,6 +48,7 @@ Result<void> StreamRows::declare(const JsonValue& message) {
   std::string text = message.json();
   if (text == declared_) return {};
   declared_ = std::move(text);
+  seen_version_.reset();
   const JsonValue* declared_key = message.find("key_properties");
   const Names key = spec_.primary_key.value_or(declared_key != nullptr ? names_in(declared_key) : key_);
   if (!std::ranges::is_permutation(key, key_) && count_ > 0) {
@@ -96,8 +97,11 @@ Result<void> StreamRows::append(const JsonValue& record, const JsonValue* versio
   const bool is_stamped = version != nullptr && record.find(version_column) == nullptr;
   if (is_stamped) {
     stamp = {.kind = JsonValue::Kind::number, .key = version_column, .text = version->text};
-    if (!parse_integer(stamp.text)) return fail("a record's version is not a whole number");
-    learnt |= columns_.field(version_column).see(stamp, zoned);
+    if (!seen_version_ || *seen_version_ != stamp.text) {
+      if (!parse_integer(stamp.text)) return fail("a record's version is not a whole number");
+      learnt |= columns_.field(version_column).see(stamp, zoned);
+      seen_version_ = std::string(stamp.text);
+    }
   }
   if (learnt || !rows_) TG_TRY(fit_columns());
   if (was_mended) TG_TRY(rows_->count_mended());

@@ -46,7 +46,8 @@ class StreamRows {
   Evidence columns_;
   Names key_;
   OnChanges on_changes_;
-  std::string declared_;  // Some taps repeat their SCHEMA before every record.
+  std::string declared_;                     // Some taps repeat their SCHEMA before every record.
+  std::optional<std::string> seen_version_;  // The last that `columns_` has seen. Most records repeat it.
   std::optional<ValueRows> rows_;
   std::vector<Change> kinds_;
   bool may_delete_ = false;

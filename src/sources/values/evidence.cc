@@ -130,12 +130,9 @@ bool Evidence::see_number(std::string_view number) {
 }
 
 bool Evidence::see(const JsonValue& value, bool zoned) {
+  if (plainly_covers(*this, whole_, value)) return false;
   if (value.is_null()) return see(null);
-  if (has(json | text)) return false;
-  if (has(stated) && !has(value.kind == JsonValue::Kind::object ? object
-                          : value.is_nested()                   ? list
-                                                                : integer | fraction))
-    return false;
+  if (value.is_nested() && has(stated) && !has(value.kind == JsonValue::Kind::object ? object : list)) return false;
   switch (value.kind) {
     case JsonValue::Kind::boolean: return !has(stated) && see(boolean);
     case JsonValue::Kind::number: {
@@ -164,6 +161,7 @@ bool Evidence::see_members(const JsonValue& record, bool zoned) {
     if (fields_.size() > most_columns) break;
     if (next >= fields_.size() || !is_same_name(fields_[next].name, member.key)) next = place_of(member.key);
     Evidence& known = fields_[next++].evidence;
+    // `see` asks the same, but this spares most values the call.
     if (!plainly_covers(known, known.whole_, member)) learnt |= known.see(member, zoned);
   }
   return learnt || fields_.size() != before;
