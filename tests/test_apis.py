@@ -167,6 +167,10 @@ PAGINGS = {
         {"type": "page", "param": "p", "first": 0, "more": "more"},
         {"p=0": page(1, 2, more=True), "p=1": page(more=True), "p=2": page(3, 4, more=False)},
     ),
+    "a flag, and then no content": (
+        {"type": "page", "more": "more"},
+        {"page=1": page(1, 2, 3, 4, more=True), "page=2": Response(204)},
+    ),
     "offset": ({"type": "offset"}, {"offset=0": page(1, 2, 3), "offset=3": page(4), "offset=4": page()}),
     "cursor": (
         {"type": "cursor", "next": "meta.next"},

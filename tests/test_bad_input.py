@@ -134,6 +134,32 @@ def test_two_pipelines_cannot_share_a_table(project, lite):
     assert "same folder as one of pipeline other" in project.error(status=2)
     project.pipeline(lite)
     assert 'holds a table of pipeline "other"' in project.error(status=1)
+    project.tidegate("state", "reset", "other")
+    assert 'holds a table of pipeline "other"' in project.error(status=1)
+
+
+def test_the_state_of_another_pipelines_table_cannot_be_changed(project, lite):
+    lite.sql(SIMPLE)
+    project.pipeline(lite, incremental("t", "id"), name="other", target={"prefix": "shop"})
+    project.tidegate("run", "other")
+    (project.folder / "pipelines/other.yaml").unlink()
+    project.pipeline(lite, incremental("t", "id"))
+    before = project.contents()
+    for command in (["reset", "shop"], ["set", "shop", "--table", "t", "9"]):
+        assert 'holds a table of pipeline "other"' in project.error("state", *command, status=1)
+    assert project.contents() == before
+
+
+@pytest.mark.parametrize(
+    ("source", "table", "expected"),
+    [
+        ({"url": "./in"}, {"name": "t", "path": "*.csv", "header": ["a", "a"]}, 'names "a" twice'),
+        ({"url": "sqlite:shop.db", "tap": []}, {"name": "t"}, "either a url or a tap"),
+    ],
+)
+def test_settings_that_contradict_themselves_are_refused(project, source, table, expected):
+    project.pipeline(source, table)
+    assert expected in project.error(status=2)
 
 
 def test_a_column_named_like_a_history_column_is_refused_in_append_mode(project, lite):

@@ -1,6 +1,8 @@
 """Rill's keys of a model, and a model under the commands that pipelines have too."""
 
 import json
+import os
+import shutil
 import uuid
 
 import pytest
@@ -394,3 +396,56 @@ def test_a_model_in_a_rest_catalog(project, model, rest):
     model.check(3, 2)
     assert model.due("--full") == 2
     model.check(3, 2)
+
+
+def test_dotted_comments_may_share_a_parent_and_keep_their_lines(model):
+    keys = "-- @incremental: true\n-- @output.unique_key: [id]\n-- @output.incremental_strategy: {}\n"
+    model.write(keys.format("merge") + SOURCE, "sql")
+    model.run(files=rows("1,a", "2,b"))
+    model.run(files=rows("2,c"))
+    model.check((1, "a"), (2, "c"))
+    model.write(keys.format("blend") + SOURCE, "sql")
+    assert "models/m.sql:3" in model.fail(status=2)
+    model.write(keys.format("merge") + "-- @output.unique_key: [v]\n" + SOURCE, "sql")
+    assert "twice" in model.fail(status=2)
+
+
+def test_a_comment_overrides_for_an_environment_beside_a_yaml_file(model):
+    model.write("-- @dev.timeout: never\nSELECT 1 AS id", "sql")
+    model.write("timeout: 1h")
+    model.run()
+    assert "timeout is not a length" in model.fail(status=2, env={"TIDEGATE_ENVIRONMENT": "dev"})
+
+
+def test_a_name_that_cannot_be_read_is_not_replaced_by_the_files(model):
+    model.write("name: ${UNSET}\nsql: SELECT 1 AS id")
+    assert "UNSET" in model.fail(status=2)
+    assert not model.table.exists()
+
+
+def test_a_models_folder_that_cannot_be_listed_is_an_error(project):
+    (project.folder / "models").symlink_to("models")
+    assert "cannot list models/" in project.error("run", status=2)
+
+
+def test_refresh_does_not_mind_a_broken_pipeline(project, model):
+    project.write("pipelines/bad.yaml", "source: [")
+    model.write("SELECT 1 AS id", "sql")
+    project.tidegate("refresh")
+    model.check(1)
+
+
+def test_too_many_rows_of_partitions_are_refused_even_if_most_repeat(model):
+    model.define("SELECT 1", partitions={"sql": "SELECT i // 1000001 AS n FROM range(1000002) r(i)"})
+    assert "1,000,000 partitions" in model.fail()
+
+
+def test_maintain_removes_a_ledger_that_nothing_names(project, model):
+    model.over_files()
+    model.run(files={"in/a.csv": csv(1)})
+    (ledger,) = (project.lake / ".tidegate/ledgers/m").iterdir()
+    orphan = shutil.copy(ledger, ledger.with_stem("orphan"))
+    for path in (ledger, orphan):
+        os.utime(path, (0, 0))
+    project.tidegate("maintain", "m")
+    assert list(ledger.parent.iterdir()) == [ledger]

@@ -327,3 +327,20 @@ def test_follow_ends_when_only_a_person_can_help(project, pg):
     assert "--interval cannot be" in project.error("run", "--follow", "--interval", "0s", status=2)
     project.pipeline({"url": pg.owner["url"].replace(pg.name, "nowhere")}, log_based("t"))
     assert "cannot connect" in project.error("run", "--follow", status=1)
+
+
+def test_follow_keeps_the_log_for_a_table_that_another_run_has_copied(project, pg):
+    pg.sql(f"{SETUP}; CREATE TABLE late (id int PRIMARY KEY)")
+    project.pipeline(pg.owner, log_based("t"), log_based("late"))
+    with following(project, "--table", "t"):
+        catches_up(project, pg)
+        pg.sql("DELETE FROM t WHERE id = 1")
+        catches_up(project, pg)
+        project.run("--table", "late")
+        pg.sql("INSERT INTO late VALUES (1)")
+        for i in range(2, 6):
+            pg.sql("DELETE FROM t WHERE id = %s", i)
+            catches_up(project, pg)
+    wait_until(lambda: pg.slots("active") == [(False,)])
+    project.run()
+    project.table("late").check([(1,)])

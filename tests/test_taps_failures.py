@@ -267,3 +267,15 @@ def test_a_random_history_ends_equal_to_the_model(project, tap, seed):
                 else:
                     assert now == sorted(model.items()), (step, name)
     assert project.query("SELECT id, v FROM t ORDER BY id") == sorted(model.items())
+
+
+def test_no_state_is_saved_for_records_that_found_no_room_on_disk(project, tap):
+    start, too_large_to_hold = [schema(), record(1), state(t=1)], record(2, "x" * (56 << 20))
+    with tap.waiting(*start, WAIT, too_large_to_hold, state(t=2)) as process:
+        gone = tap.temporary.rename(tap.temporary.with_name("gone"))
+        tap.go_on()
+        assert "temporary file" in finish(process, 1).stderr
+    gone.rename(tap.temporary)
+    assert not tap.saved()
+    tap.run(feed("t", rows(2)))
+    assert sorted(found(project, "t")) == rows(2)

@@ -83,13 +83,12 @@ def test_an_older_window_brings_nothing_up_to_date(project, lite):
         assert site.health() == {"shop": "healthy"}
 
 
-def test_a_silent_source_is_not_waited_for(project):
+def test_a_silent_source_is_not_waited_for_and_serve_still_exits_0(project):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         project.pipeline({"url": f"postgres://reader@127.0.0.1:{silent.getsockname()[1]}/shop"}, log_based("t"))
         with serving(project) as site:
             assert site.metrics()["tidegate_log_reachable", "pipeline", "shop"] == 0
             assert "has not answered yet" in site.get("/pipelines/shop")["warnings"][0]
-            silent.close()
 
 
 def test_a_broken_file_fails_alone(project, shop):

@@ -7,11 +7,11 @@
 #include <filesystem>
 
 #include "base/interrupt.h"
+#include "base/secrets.h"
 #include "models/inputs.h"
 #include "project/workflow.h"
 #include "schedule/workflow_run.h"
 #include "sources/files/folder.h"
-#include "sources/singer/secrets.h"
 #include "sql/sql_text.h"
 #include "sync/query.h"
 #include "sync/target.h"

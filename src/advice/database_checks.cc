@@ -205,8 +205,7 @@ Result<void> check_database(const Pipeline& pipeline, std::vector<Finding>& find
   std::vector<PipelineTable> tables = pipeline.tables;
   for (const TableSign& sign : pipeline.tables.empty() ? signs : std::vector<TableSign>())
     tables.push_back(pipeline.table_named(sign.name));
-  if (tables.empty())
-    return fail("the source has no table that this user may read", "check the database's name and the user's grants");
+  if (tables.empty()) return no_readable_table();
 
   const bool follows_log =
       std::ranges::any_of(tables, [](const PipelineTable& table) { return table.source.method == Method::log_based; });

@@ -29,8 +29,8 @@ std::string scalar(const std::string& text) {
 std::string variable_name(const std::string& prefix, std::string_view what) {
   std::string name =
       fmt::format("{}{}_{}", std::isdigit(static_cast<unsigned char>(prefix[0])) != 0 ? "DB_" : "", prefix, what);
-  for (char& c : name) c = std::isalnum(static_cast<unsigned char>(c)) != 0 ? static_cast<char>(std::toupper(c)) : '_';
-  return name;
+  std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  return upper(name);
 }
 
 std::string usual_name(const TableName& table) {

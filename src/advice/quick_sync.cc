@@ -9,6 +9,7 @@
 #include "advice/sync_notes.h"
 #include "base/interrupt.h"
 #include "project/timing.h"
+#include "sync/target.h"
 
 namespace tidegate {
 namespace {
@@ -44,8 +45,7 @@ class Surveyed {
     surveyed.inspector = TG_TRY(open_inspector(spec));
     surveyed.name = pipeline_name(surveyed.inspector->database());
     surveyed.signs = TG_TRY(surveyed.inspector->survey());
-    if (surveyed.signs.empty())
-      return fail("the source has no table that this user may read", "check the database's name and the user's grants");
+    if (surveyed.signs.empty()) return no_readable_table();
     if (request.lake.empty()) return surveyed;
     const Setting file = TG_TRY(Setting::parse("lake: " + compact_json(request.lake), "LAKE", Variables::none()));
     TG_TRY(surveyed.lake.read(TG_TRY(file.section()), "lake", spec.folder));
@@ -121,7 +121,7 @@ Result<void> warn_of_source(Surveyed& surveyed, const SyncRequest& request, bool
   }
   if (!has_left_log || !surveyed.inspector->log_needs_slot()) return {};
   for (const ServerFinding& finding : TG_TRY(surveyed.inspector->log_findings())) {
-    if (finding.message.starts_with("slot tidegate"))
+    if (finding.is_of_our_slot)
       observer.warn(surveyed.name,
                     fmt::format("no table follows the log any more, and {}; {}", finding.message, finding.fix));
   }

@@ -97,7 +97,7 @@ Result<Cron> Cron::parse(std::string_view text, Dialect dialect) {
 bool Cron::matches_day(int64_t day) const {
   const CalendarDate date = calendar_date(day);
   const bool by_date = days_[date.day] || (days_[last_day] && calendar_date(day + 1).day == 1);
-  const bool by_weekday = weekdays_[((day + 4) % 7 + 7) % 7];  // 1970 began on a Thursday.
+  const bool by_weekday = weekdays_[weekday_of(day)];
   return months_[date.month] && (either_day_ ? by_date || by_weekday : by_date && by_weekday);
 }
 

@@ -18,6 +18,12 @@ std::string installed_path(const std::string& name) {
   return (std::filesystem::path(library.dli_fname).parent_path() / ".." / name).lexically_normal();
 }
 
+std::string own_program() {
+  std::error_code error;
+  const std::filesystem::path path = std::filesystem::read_symlink("/proc/self/exe", error);
+  return !error && std::filesystem::exists(path, error) ? path.string() : "/proc/self/exe";
+}
+
 void find_certificates() {
   if (!environment("SSL_CERT_FILE").empty()) return;
   for (const std::string& bundle :

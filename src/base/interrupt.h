@@ -9,6 +9,9 @@ namespace tidegate {
 // and so do eight seconds more: a server that is silent holds work up for minutes, and we may end at any moment.
 void catch_interrupts();
 
+// For a command that runs until it is told to stop: the status after those eight seconds is 0.
+void expect_interrupt();
+
 // Has the work stop as if SIGTERM had come.
 void interrupt_self();
 

@@ -35,5 +35,6 @@ Json value_or_null(const std::optional<T>& value) {
 
 // Every format that we store has a "version". Fails for one newer than `known`.
 Result<void> check_version(const Json& stored, int known);
+bool is_newer(const Json& stored, int known);
 
 }  // namespace tidegate

@@ -144,7 +144,7 @@ struct Moment {
   void start(const Unit& unit) {
     const int64_t day = day_of(wall());
     if (unit.length > 0) instant -= (wall() - day * one_day) % unit.length;
-    if (unit.days > 0) set_wall((day - ((day + 4 - unit.first_weekday) % unit.days + unit.days) % unit.days) * one_day);
+    if (unit.days > 0) set_wall((day - weekday_of(day - unit.first_weekday) % unit.days) * one_day);
     if (unit.months > 0) set_wall(day_in(month() - month() % unit.months, 1) * one_day);
   }
 };

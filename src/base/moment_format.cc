@@ -18,13 +18,11 @@ constexpr std::array<std::string_view, 7> weekdays{"Sunday",   "Monday", "Tuesda
 // Any other letter stands for itself, as the T of ISO 8601 does.
 constexpr std::string_view token_letters = "AaDdEeGgHhkLlMmNQSsWwXxYyZz";
 
-int64_t floor_by(int64_t value, int64_t unit) { return value / unit - (value % unit < 0 ? 1 : 0); }
-
 std::optional<std::string> token_text(std::string_view token, Micros instant, Micros wall) {
   const int64_t day = day_of(wall);
   const CalendarDate date = calendar_date(day);
   const Micros time = wall - day * one_day;
-  const int64_t weekday = ((day + 4) % 7 + 7) % 7;
+  const int64_t weekday = weekday_of(day);
   const auto padded = [&](int64_t number) { return fmt::format("{:0{}}", number, token.size()); };
 
   if (token == "YYYY") return padded(date.year);
@@ -44,8 +42,8 @@ std::optional<std::string> token_text(std::string_view token, Micros instant, Mi
   if (token == "m" || token == "mm") return padded(time / one_minute % 60);
   if (token == "s" || token == "ss") return padded(time / one_second % 60);
   if (token[0] == 'S' && token.size() <= 9) return fmt::format("{:06}000", time % one_second).substr(0, token.size());
-  if (token == "X") return padded(floor_by(instant, one_second));
-  if (token == "x") return padded(floor_by(instant, 1000));
+  if (token == "X") return padded(floor_divide(instant, one_second));
+  if (token == "x") return padded(floor_divide(instant, 1000));
   if (token != "Z" && token != "ZZ") return std::nullopt;
   const int64_t minutes = std::abs(wall - instant) / one_minute;
   return fmt::format("{}{:02}{}{:02}", wall < instant ? '-' : '+', minutes / 60, token == "Z" ? ":" : "", minutes % 60);

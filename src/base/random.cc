@@ -30,10 +30,4 @@ std::string random_uuid() {
   return format_uuid(bytes);
 }
 
-std::string format_uuid(std::string_view sixteen_bytes) {
-  std::string text = to_hex(sixteen_bytes);
-  for (const size_t at : {20, 16, 12, 8}) text.insert(at, "-");
-  return text;
-}
-
 }  // namespace tidegate

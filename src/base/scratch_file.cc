@@ -44,6 +44,7 @@ Result<void> ScratchFile::write(int64_t offset, std::string_view bytes) {
 Result<void> ScratchFile::read(int64_t offset, std::span<char> into) const {
   while (!into.empty()) {
     const ssize_t count = ::pread(descriptor_, into.data(), into.size(), offset);
+    if (count == 0) errno = EIO;
     if (count <= 0) return disk_error();
     into = into.subspan(count);
     offset += count;

@@ -51,6 +51,14 @@ std::string lower(std::string_view text) {
   return out;
 }
 
+std::string upper(std::string_view text) {
+  std::string out(text);
+  for (char& c : out) {
+    if (c >= 'a' && c <= 'z') c = static_cast<char>(c - 'a' + 'A');
+  }
+  return out;
+}
+
 std::string_view trim(std::string_view text) {
   const auto is_space = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; };
   while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
@@ -76,6 +84,12 @@ std::string enclose(std::string_view text, char mark) {
   std::string out(1, mark);
   for (const char c : text) out.append(c == mark ? 2 : 1, c);
   return out + mark;
+}
+
+std::string enclosed_text(std::string_view quoted) {
+  std::string value;
+  for (size_t at = 1; at + 1 < quoted.size(); at += quoted[at] == quoted[0] ? 2 : 1) value += quoted[at];
+  return value;
 }
 
 bool is_utf8(std::string_view text) {
@@ -145,6 +159,22 @@ std::optional<int64_t> parse_integer(std::string_view text) {
 std::string environment(const char* variable) {
   const char* value = std::getenv(variable);
   return value != nullptr ? value : "";
+}
+
+std::string from_hex(std::string_view hex) {
+  std::string bytes;
+  for (unsigned char byte = 0;
+       hex.size() >= 2 && std::from_chars(hex.data(), hex.data() + 2, byte, 16).ptr == hex.data() + 2;) {
+    bytes += static_cast<char>(byte);
+    hex.remove_prefix(2);
+  }
+  return bytes;
+}
+
+std::string format_uuid(std::string_view sixteen_bytes) {
+  std::string text = to_hex(sixteen_bytes);
+  for (const size_t at : {20, 16, 12, 8}) text.insert(at, "-");
+  return text;
 }
 
 std::string to_hex(std::string_view bytes) {

@@ -11,13 +11,17 @@ namespace tidegate {
 
 using Names = std::vector<std::string>;
 
-std::string lower(std::string_view text);  // ASCII letters only.
+// These two change ASCII letters only.
+std::string lower(std::string_view text);
+std::string upper(std::string_view text);
+
 std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(std::span<const std::string> parts, std::string_view separator);
 
 // `text` between two `mark`s, with those inside doubled: how SQL and CSV quote.
 std::string enclose(std::string_view text, char mark);
+std::string enclosed_text(std::string_view quoted);  // The reverse, for the mark that it starts with.
 
 bool is_utf8(std::string_view text);
 
@@ -39,6 +43,8 @@ std::string listing(std::string_view lead, std::span<const std::string> names);
 std::optional<int64_t> parse_integer(std::string_view text);
 std::string environment(const char* variable);  // Empty if it is not set.
 std::string to_hex(std::string_view bytes);
+std::string from_hex(std::string_view hex);  // As far as it is pairs of digits.
+std::string format_uuid(std::string_view sixteen_bytes);
 
 std::string thousands(int64_t number);                           // 1,230
 std::string counted(int64_t number, std::string_view singular);  // 1 row, 1,230 rows

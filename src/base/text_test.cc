@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include "base/decimal.h"
+#include "base/json.h"
 #include "base/testing.h"
 
 namespace tidegate {
@@ -15,6 +16,15 @@ TEST(Text, only_well_formed_utf8_passes) {
 
 TEST(Text, nothing_printable_can_steer_a_terminal) {
   EXPECT_EQ(printable("é\x1b[2J\n\xC2\x9B\xE9"), "é\\x1b[2J\\n\\xc2\\x9b\\xe9");
+}
+
+TEST(Text, json_is_refused_beyond_its_depth_which_text_does_not_add_to) {
+  const auto nested = [](size_t depth, const std::string& value) {
+    return parse_json(std::string(depth, '[') + value + std::string(depth, ']')).has_value();
+  };
+  EXPECT_TRUE(nested(200, R"("\"[[{")"));
+  EXPECT_FALSE(nested(200, R"("\\",[])"));
+  EXPECT_FALSE(nested(201, "1"));
 }
 
 TEST(Text, only_a_near_name_is_suggested) {

@@ -15,8 +15,6 @@ namespace {
 // std::chrono's years end at 32,767, and databases' do not. The calendar repeats every 400 years.
 constexpr int64_t days_in_400_years = 146'097;
 
-int64_t floor_divide(int64_t value, int64_t divisor) { return value / divisor - (value % divisor < 0 ? 1 : 0); }
-
 Micros time_within_day(Micros time) { return (time % one_day + one_day) % one_day; }
 
 // Consumes text from the front.

@@ -22,7 +22,14 @@ inline constexpr Micros latest_time = 2'932'897 * one_day - 1;
 Micros now();
 Micros steady_now();  // For measuring; unrelated to the calendar.
 
+constexpr int64_t floor_divide(int64_t value, int64_t divisor) {
+  return value / divisor - (value % divisor < 0 ? 1 : 0);
+}
+
 int64_t day_of(Micros time);  // Rounds down, also before 1970.
+
+// Sunday is 0, and 1970 began on a Thursday.
+constexpr int64_t weekday_of(int64_t day) { return ((day + 4) % 7 + 7) % 7; }
 
 struct CalendarDate {
   int64_t year = 0;

@@ -8,7 +8,6 @@
 #include <cmath>
 
 #include "base/json.h"
-#include "base/random.h"
 #include "base/text.h"
 #include "base/time.h"
 

@@ -9,6 +9,7 @@
 #include "base/zone.h"
 #include "cli/print_rows.h"
 #include "cli/reports.h"
+#include "models/ledger.h"
 #include "models/model_run.h"
 #include "project/text_file.h"
 #include "schedule/schedule_status.h"
@@ -213,7 +214,10 @@ Result<int> maintain(const Arguments& arguments) {
     result = exit_failed;
   };
   for (const Pipeline& pipeline : pipelines) {
-    Result<Maintenance> done = maintain_pipeline(pipeline, arguments.tables, threads_of(arguments));
+    const auto sweep_ledgers = [&](Store& store, const Table& table) {
+      return pipeline.reader == Reader::model ? Ledgers(store, pipeline.name).sweep(table) : Result<void>();
+    };
+    Result<Maintenance> done = maintain_pipeline(pipeline, arguments.tables, threads_of(arguments), sweep_ledgers);
     TG_TRY(check_interrupt());
     if (!done && pipelines.size() == 1) return std::unexpected(done.error());
     if (!done) {

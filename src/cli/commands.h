@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/exit_status.h"
 #include "base/time.h"
 #include "cli/console.h"
 
@@ -15,8 +16,6 @@ struct Pipeline;
 }  // namespace tidegate
 
 namespace tidegate::cli {
-
-enum ExitStatus { exit_done = 0, exit_failed = 1, exit_usage = 2, exit_problem = 3, exit_signal_base = 128 };
 
 // Everything that the command line can say. Each command reads its own part.
 struct Arguments {

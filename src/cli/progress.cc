@@ -76,9 +76,13 @@ void Progress::advanced(const std::string& table, int64_t rows) {
   working_[table].rows += rows;
 }
 
-void Progress::warn(const std::string& subject, const std::string& text) {
+void Progress::say(const std::string& text) {
   const std::scoped_lock lock(mutex_);
-  show(warning_text(fmt::format("{}: {}", subject, text)));
+  show(text);
+}
+
+void Progress::warn(const std::string& subject, const std::string& text) {
+  say(warning_text(fmt::format("{}: {}", subject, text)));
 }
 
 void Progress::finished(const std::string& table, const TableRecord& record) {

@@ -21,6 +21,8 @@ class Progress final : public Observer {
   void warn(const std::string& subject, const std::string& text) override;
   void finished(const std::string& table, const TableRecord& record) override;
 
+  void say(const std::string& text);  // Above the bars.
+
   struct Work {
     Micros started_at = 0;
     std::optional<int64_t> expected;

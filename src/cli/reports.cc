@@ -47,15 +47,9 @@ std::string result_of(const TableRecord& table) {
   return counted(table.rows(), is_full ? "row" : "new row") + (details.empty() ? "" : " (" + join(details, ", ") + ")");
 }
 
-std::string in_capitals(std::string_view word) {
-  std::string capitals(word);
-  std::ranges::transform(word, capitals.begin(), [](char c) { return static_cast<char>(c - 'a' + 'A'); });
-  return capitals;
-}
-
 // "SUCCESS  0.4s  19,825 rows  1.1 MB"
 std::string totals_of(const RunRecord& run) {
-  return fmt::format("{}  {}  {}  {}", coloured(run.outcome(), in_capitals(name_of(run.outcome()))),
+  return fmt::format("{}  {}  {}  {}", coloured(run.outcome(), upper(name_of(run.outcome()))),
                      format_duration(run.duration), counted(run.rows(), "row"), format_bytes(run.bytes_written()));
 }
 
@@ -162,7 +156,7 @@ std::string csv_of(const Json& objects, const Names& keys) { return csv_table(ro
 
 std::string session_summary(const NamedSession& session) {
   const SessionRecord& record = session.record;
-  const std::string word = in_capitals(name_of(record.status));
+  const std::string word = upper(name_of(record.status));
   const bool is_bad = record.status == SessionStatus::failure || record.status == SessionStatus::interrupted;
   std::string text = fmt::format("[{}] {}{}  ", format_zoned(record.time, session.zone),
                                  record.kind == Schedule::Kind::run ? "" : std::string(name_of(record.kind)) + " ",

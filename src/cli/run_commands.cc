@@ -124,6 +124,7 @@ Result<int> run_following(const Arguments& arguments, const Project& project, co
   if (options.interval.value_or(0) <= 0)
     return usage("--interval cannot be " + quote(arguments.interval), "write a time such as 500ms, 10s or 5m");
   start_running();
+  expect_interrupt();
   const std::vector<RunRecord> failed = TG_TRY(follow(pipelines, options, arguments.format, project.timezone()));
   return failed.empty() ? exit_done : failed[0].has_only_wrong_settings() ? exit_usage : exit_failed;
 }
@@ -156,8 +157,7 @@ Result<int> run(const Arguments& arguments) {
 
 Result<int> refresh(const Arguments& arguments) {
   const Project project = TG_TRY(Project::open(arguments.project));
-  Project::Selection chosen = arguments.models.empty() ? TG_TRY(project.select("")) : Project::Selection();
-  chosen.pipelines.clear();
+  Project::Selection chosen = arguments.models.empty() ? TG_TRY(project.select_models()) : Project::Selection();
   for (const std::string& name : arguments.models) {
     const Models named = TG_TRY(project.select(name)).models;
     if (named.size() != 1) return usage(quote(name) + " is not a model", "`tidegate run` takes a pipeline");

@@ -98,6 +98,7 @@ Result<int> sessions(const Arguments& arguments) {
 
 Result<int> serve(const Arguments& arguments) {
   start_running();
+  expect_interrupt();
   const auto log = [](const std::string& line) {
     print_stderr(fmt::format("[{}] {}\n", format_instant(now() / one_second * one_second), printable(line)));
   };

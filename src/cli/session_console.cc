@@ -15,17 +15,17 @@ void SessionConsole::begin(const Runnable& runnable) {
 }
 
 void SessionConsole::fail(const Error& error) {
-  if (error.kind != ErrorKind::interrupted) print_stderr(error_text(error));
+  if (error.kind != ErrorKind::interrupted) progress_.say(error_text(error));
   has_failed_ = true;
   has_tried_ = has_tried_ || error.kind != ErrorKind::config;
 }
 
-void SessionConsole::say(const std::string& line) { print_stderr(printable(line) + "\n"); }
+void SessionConsole::say(const std::string& line) { progress_.say(printable(line) + "\n"); }
 
 // A report that programs read has standard output to itself.
 void SessionConsole::print(std::string_view text) {
   const std::scoped_lock lock(mutex_);
-  if (format_ != Format::table) print_stderr(text);
+  if (format_ != Format::table) progress_.say(std::string(text));
   if (format_ == Format::table && printed_) printed_ = cli::print(text).and_then(flush_output);
 }
 
@@ -35,7 +35,7 @@ void SessionConsole::ran(const RunRecord& record) {
   // A workflow says so itself, unless it makes up for the failure.
   if (current_.workflow) return;
   if (const auto& error = record.error; error && error->kind != ErrorKind::interrupted)
-    print_stderr(error_text({.message = record.pipeline + ": " + error->message, .hint = error->hint}));
+    progress_.say(error_text({.message = record.pipeline + ": " + error->message, .hint = error->hint}));
   has_failed_ = has_failed_ || record.outcome() != Outcome::success;
   has_tried_ = has_tried_ || !record.has_only_wrong_settings();
 }

@@ -1,4 +1,5 @@
 // `run --executor`, and the command that it has a cluster run.
+#include "base/installation.h"
 #include "cli/commands.h"
 #include "cli/version.h"
 #include "models/cluster_partitions.h"

@@ -103,6 +103,9 @@ Result<TableMetadata> TableMetadata::from_json(Json json) {
     metadata.current_snapshot_id_ = optional_member<int64_t>(document, "current-snapshot-id");
     if (metadata.current_snapshot_id_ == -1) metadata.current_snapshot_id_.reset();  // Java's way to say none.
     if (metadata.current_snapshot_id_ && !metadata.current_snapshot()) return fail("its current snapshot is missing");
+    // Damage to these shows now, and not as an exception later.
+    std::ignore = metadata.history();
+    std::ignore = metadata.named_snapshots();
     return metadata;
   });
 }

@@ -13,10 +13,7 @@ namespace {
 
 std::string unquoted(std::string_view name) {
   name = trim(name);
-  if (name.size() < 2 || !name.starts_with('"') || !name.ends_with('"')) return std::string(name);
-  std::string plain;
-  for (size_t i = 1; i + 1 < name.size(); i += name[i] == '"' ? 2 : 1) plain += name[i];
-  return plain;
+  return name.size() >= 2 && name.starts_with('"') && name.ends_with('"') ? enclosed_text(name) : std::string(name);
 }
 
 // As other engines name them.

@@ -121,7 +121,7 @@ Result<Names> RestCatalog::list_tables(RestClient& client, const Names& name_spa
     for (std::string token; tokens.insert(token).second;) {
       const auto page =
           client.request(tables_path(name_space) + (token.empty() ? "" : "?pageToken=" + url_encode(token)));
-      if (failed_as(page, ErrorKind::not_found)) break;
+      if (token.empty() && failed_as(page, ErrorKind::not_found)) break;
       for (const Json& table : TG_TRY(page).value("identifiers", Json::array())) names.push_back(table.at("name"));
       token = optional_member<std::string>(*page, "next-page-token").value_or("");
     }

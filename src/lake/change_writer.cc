@@ -1,16 +1,15 @@
 #include "lake/change_writer.h"
 
 #include <arrow/array.h>
-#include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <arrow/util/byte_size.h>
-#include <malloc.h>
 
 #include <algorithm>
 #include <numeric>
 
 #include "base/arrow_result.h"
 #include "base/interrupt.h"
+#include "base/memory.h"
 #include "base/parallel.h"
 #include "iceberg/schema.h"
 #include "lake/batches.h"
@@ -21,9 +20,7 @@ namespace {
 constexpr size_t least_rows_to_split = 500'000;
 
 bool may_pick(const RowFilter& filter, const iceberg::DataFile& file, const arrow::Field& field) {
-  const auto stats = file.columns.find(iceberg::field_id(field));
-  if (stats == file.columns.end()) return true;
-  const Bounds bounds{.lower = stats->second.lower, .upper = stats->second.upper};
+  const Bounds bounds = bounds_in_manifest(file, field);
   if (filter.below) return bounds.may_be_within(filter.from, *filter.below);
   const auto first = std::ranges::lower_bound(filter.among, bounds.lower.value_or(""));
   return first != filter.among.end() && (!bounds.upper || *first <= *bounds.upper);
@@ -62,9 +59,7 @@ Result<void> ChangeWriter::take(Changes changes) {
   const bool is_copied = !is_whole_ || with_history_ || load_.key_.empty();
   if (chunk_bytes_ < load_.options_.chunk_bytes / (is_copied ? 4 : 1)) return {};
   TG_TRY(flush());
-  // The next chunk has other threads, which would not use what these have freed.
-  arrow::default_memory_pool()->ReleaseUnused();
-  ::malloc_trim(0);
+  return_freed_memory();
   return {};
 }
 
@@ -254,14 +249,16 @@ Result<void> ChangeWriter::record_deletes(uint32_t file, int64_t first_row, cons
   const std::vector<const Match*> current = current_versions(matches, rows->num_rows());
   std::vector<int64_t> copies(rows->num_rows());
   std::vector<bool> met_before(rows->num_rows());
+  std::vector<bool> met_here(rows->num_rows());  // Not so a row that another engine has deleted.
   for (const Match& match : matches) {
     copies[match.row] += match.is_delete ? -1 : 1;
     if (match.file < file || (match.file == file && match.position < first_row)) met_before[match.row] = true;
+    if (match.file == file && match.position < first_row + rows->num_rows()) met_here[match.row] = true;
   }
   std::vector<uint32_t> chosen;
   for (uint32_t row = 0; row < copies.size(); ++row) {
     const int64_t count = load_.key_.empty() ? copies[row] : static_cast<int64_t>(current[row] != nullptr);
-    if (!met_before[row] && count > 0) chosen.insert(chosen.end(), count, row);
+    if (met_here[row] && !met_before[row] && count > 0) chosen.insert(chosen.end(), count, row);
   }
   return record({.rows = TG_TRY(take_rows(rows, chosen, true)), .kinds = std::vector(chosen.size(), Change::remove)});
 }

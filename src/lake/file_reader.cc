@@ -17,6 +17,7 @@
 #include "base/permits.h"
 #include "base/text.h"
 #include "iceberg/schema.h"
+#include "lake/stored_file.h"
 
 namespace tidegate {
 
@@ -130,8 +131,7 @@ std::invoke_result_t<Body> FileReader::reading(const Body& body) const {
   if (result) return result;
   if (bytes_ && bytes_->store_failure()) return std::unexpected(*bytes_->store_failure());
   return fail(ErrorKind::damaged, "cannot read " + printable(uri_) + ": " + result.error().message,
-              result.error().hint.empty() ? "restore the file from a backup, or load the table again with `run --full`"
-                                          : result.error().hint);
+              result.error().hint.empty() ? damage_hint : result.error().hint);
 }
 
 FileReader::~FileReader() = default;

@@ -37,6 +37,7 @@ void merge(parquet::Statistics& into, const parquet::Statistics& other) {
 
 iceberg::ColumnStats describe_column(const parquet::FileMetaData& footer, int index) {
   const parquet::ColumnDescriptor& column = *footer.schema()->Column(index);
+  if (column.physical_type() == parquet::Type::FLOAT || column.physical_type() == parquet::Type::DOUBLE) return {};
   iceberg::ColumnStats stats{.bytes = 0, .values = 0, .nulls = 0};
   const auto whole = parquet::Statistics::Make(&column);
   bool bounded = true;

@@ -13,6 +13,7 @@
 #include "iceberg/schema.h"
 #include "lake/batches.h"
 #include "lake/change_writer.h"
+#include "lake/stored_file.h"
 #include "lake/task_writer.h"
 
 namespace tidegate {
@@ -126,8 +127,7 @@ Result<void> Load::look_at_base() {
     // On a disk it costs nothing to find damage before anything depends on it.
     for (const std::string& uri : iceberg::live_uris(*TG_TRY(transaction_.base()))) {
       if (TG_TRY(folder_.store().exists(TG_TRY(folder_.path_of(uri))))) continue;
-      return fail(ErrorKind::damaged, printable(uri) + " is missing",
-                  "restore the file from a backup, or load the table again with `run --full`");
+      return fail(ErrorKind::damaged, printable(uri) + " is missing", damage_hint);
     }
   }
   if (replaces_ && (had.keeps_versions() || options_.cancels) && table_.exists()) {

@@ -79,12 +79,6 @@ class KeySearch {
     return step();
   }
 
-  static Bounds bounds_in_manifest(const iceberg::DataFile& file, const arrow::Field& field) {
-    const auto stats = file.columns.find(iceberg::field_id(field));
-    if (stats == file.columns.end()) return {};
-    return {.lower = stats->second.lower, .upper = stats->second.upper, .may_have_null = stats->second.nulls != 0};
-  }
-
   template <typename BoundsOf>
   bool may_hold_a_key(const BoundsOf& bounds_of) const {
     return std::ranges::all_of(wanted_,
@@ -162,6 +156,12 @@ std::vector<const Match*> current_versions(const std::vector<Match>& matches, si
   }
   std::ranges::replace_if(current, [](const Match* match) { return match != nullptr && match->is_delete; }, nullptr);
   return current;
+}
+
+Bounds bounds_in_manifest(const iceberg::DataFile& file, const arrow::Field& field) {
+  const auto stats = file.columns.find(iceberg::field_id(field));
+  if (stats == file.columns.end()) return {};
+  return {.lower = stats->second.lower, .upper = stats->second.upper, .may_have_null = stats->second.nulls != 0};
 }
 
 }  // namespace tidegate

@@ -13,6 +13,8 @@ namespace tidegate {
 // What the index and the matches take for each incoming row, beside its values.
 inline constexpr int64_t bytes_to_look_up_a_row = 80;
 
+Bounds bounds_in_manifest(const iceberg::DataFile& file, const arrow::Field& field);
+
 struct Match {
   uint32_t row = 0;   // The first incoming row with this key.
   uint32_t file = 0;  // An index into the stored files.

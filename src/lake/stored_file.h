@@ -9,6 +9,8 @@
 
 namespace tidegate {
 
+inline constexpr const char* damage_hint = "restore the file from a backup, or load the table again with `run --full`";
+
 // Row numbers within one data file.
 using Positions = roaring::Roaring;
 

@@ -169,7 +169,7 @@ Layout Table::layout() const {
 Result<iceberg::Manifests> Table::manifests() const {
   auto manifests = iceberg::read_snapshot(folder(), metadata());
   if (!manifests && manifests.error().hint.empty()) {
-    manifests.error().hint = "restore the file from a backup, or load the table again with `run --full`";
+    manifests.error().hint = damage_hint;
   }
   return manifests;
 }

@@ -15,7 +15,6 @@ namespace {
 using Grouping = PartitionRules::Grouping;
 
 constexpr size_t none = std::string::npos;
-constexpr Micros tick_of_file_times = one_second / 50;
 
 // How much of `path` names its partition. In `file` mode a folder can match too, and then stands for all that it holds.
 size_t partition_length(const Glob& glob, std::string_view path, Grouping grouping, bool folders_match) {
@@ -78,7 +77,6 @@ Result<GlobListing> GlobListing::list(const Model& model, const Template::Scope&
     listing.files_.push_back(std::move(file));
     listing.lengths_.push_back(length);
   }
-  // A file that is written twice within one tick has one version, so the reading waits for that tick to pass.
   if (is_fresh && store->is_local()) TG_TRY(pause_for(tick_of_file_times));
   return listing;
 }

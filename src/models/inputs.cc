@@ -83,9 +83,7 @@ Result<Input> open_input(const Found& found) {
               .table = TG_TRY(TG_TRY(Target::open(*found.home)).open_table(found.table))};
   Table& table = input.table;
   if (!table.exists()) return input;
-  // A run may have stopped before its files were in place. Who may not move them reads them where they are.
-  const Result<void> published = table.layout().plain ? table.publish() : Result<void>();
-  if (!published && published.error().kind != ErrorKind::denied) return std::unexpected(published.error());
+  TG_TRY(publish_for_reading(table));
   const iceberg::Snapshot* snapshot = table.metadata().current_snapshot();
   input.version = {snapshot != nullptr ? snapshot->id : 0,
                    digest(compact_json(iceberg::schema_to_json(*table.metadata().schema(), 0)))};

@@ -10,8 +10,8 @@
 #include <ranges>
 
 #include "base/interrupt.h"
+#include "base/secrets.h"
 #include "base/value_text.h"
-#include "sources/singer/secrets.h"
 #include "sql/bucket_gateway.h"
 #include "sql/plain_values.h"
 #include "sql/sql_text.h"

@@ -9,6 +9,7 @@
 #include <stdexcept>
 
 #include "base/text.h"
+#include "run/record.h"
 
 namespace tidegate {
 namespace {
@@ -54,7 +55,7 @@ Json Partition::to_json() const {
           {"data", data},
           {"status", status_name()},
           {"rows", rows},
-          {"executed_at", executed_at ? Json(format_instant(*executed_at)) : Json()},
+          {"executed_at", instant_or_null(executed_at)},
           {"duration_seconds", executed_at ? Json(std::round(static_cast<double>(elapsed) / 1000) / 1000) : Json()},
           {"error", error ? Json(error->message) : Json()}};
 }

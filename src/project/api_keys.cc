@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/secrets.h"
 #include "sources/http/api_client.h"
-#include "sources/singer/secrets.h"
 
 namespace tidegate {
 namespace {

@@ -4,10 +4,10 @@
 #include <algorithm>
 
 #include "base/http.h"
+#include "base/secrets.h"
 #include "base/zone.h"
 #include "project/api_keys.h"
 #include "sources/http/api_cursor.h"
-#include "sources/singer/secrets.h"
 
 namespace tidegate {
 namespace {

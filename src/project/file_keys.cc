@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cctype>
+#include <set>
 
 #include "base/encoding.h"
 #include "sources/files/glob.h"
@@ -70,6 +71,11 @@ Result<void> parse_layout(const Section& keys, FileSettings& files) {
   files.pad_rows = TG_TRY(keys.flag("pad_rows"));
   if (const Setting* header = keys.find("header")) {
     if (header->is_list()) files.names = TG_TRY(header->names());
+    std::set<std::string> seen;
+    for (const std::string& name : files.names) {
+      if (!name.empty() && !seen.insert(name).second)
+        return header->wrong("header names " + quote(name) + " twice", "rename one");
+    }
     files.header = !header->is_list() && TG_TRY(header->flag());
   }
   return {};

@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 Result<std::map<fs::path, ModelFiles>> find_model_files(const fs::path& project) {
   std::map<fs::path, ModelFiles> found;  // By path, with no extension.
   std::error_code error;
-  if (!fs::exists(project / "models", error)) return found;
+  if (!fs::exists(project / "models", error) && !error) return found;
   for (fs::recursive_directory_iterator entry(project / "models", error), end; !error && entry != end;
        entry.increment(error)) {
     const fs::path path = entry->path().lexically_relative(project);
@@ -37,32 +37,42 @@ Result<std::map<fs::path, ModelFiles>> find_model_files(const fs::path& project)
               "check that it is a folder that this user may read");
 }
 
-// Its `-- @key: value` comments as YAML, each on its own line.
-std::string annotations_of(std::string_view sql) {
-  std::string yaml;
-  for (std::string_view line : split(sql, '\n')) {
-    line = trim(line);
+// Its `-- @key: value` comments as YAML, each on the line that it has in the file. A dotted key has a document of its
+// own, since several may start alike; the others are under "".
+std::map<std::string_view, std::string> annotations_of(std::string_view sql) {
+  std::map<std::string_view, std::string> documents{{"", ""}};
+  std::map<std::string_view, size_t> last_lines;
+  const std::vector<std::string_view> lines = split(sql, '\n');
+  for (size_t number = 0; number < lines.size(); ++number) {
+    std::string_view line = trim(lines[number]);
     line = line.starts_with("--") ? trim(line.substr(2)) : "";
     const size_t colon = line.find(':');
-    if (line.starts_with('@') && colon != std::string_view::npos && !trim(line.substr(0, colon)).contains(' ')) {
-      const std::vector<std::string_view> keys = split(trim(line.substr(1, colon - 1)), '.');
-      for (size_t i = 0; i < keys.size(); ++i) yaml += fmt::format("{}{}: ", i > 0 ? "{" : "", keys[i]);
-      yaml += std::string(line.substr(colon + 1)) + std::string(keys.size() - 1, '}');
-    }
-    yaml += '\n';
+    if (!line.starts_with('@') || colon == std::string_view::npos || trim(line.substr(0, colon)).contains(' '))
+      continue;
+    const std::string_view path = trim(line.substr(1, colon - 1));
+    const std::vector<std::string_view> keys = split(path, '.');
+    const std::string_view document = keys.size() > 1 ? path : "";
+    std::string& yaml = documents[document];
+    yaml.append(number - std::exchange(last_lines[document], number), '\n');
+    for (size_t i = 0; i < keys.size(); ++i) yaml += fmt::format("{}{}: ", i > 0 ? "{" : "", keys[i]);
+    yaml.append(line.substr(colon + 1)).append(keys.size() - 1, '}');
   }
-  return yaml;
+  return documents;
 }
 
-// `files` are the SQL's annotations and then the YAML, as far as there are such.
+// `files` are the SQL's annotations and then the YAML, as far as there are such. What any says for `environment` comes
+// first.
 Result<Layers> layers_of(const std::vector<Setting>& files, const Variables& variables,
                          const std::string& environment) {
   std::vector<Section> layers;
-  layers.reserve(files.size());
-  for (const Setting& file : files) layers.push_back(TG_TRY(file.under(variables).section()));
-  const Section own = layers.back();
-  layers.insert(layers.begin(), TG_TRY(TG_TRY(own.section("environment_overrides")).section(environment)));
-  if (environment == "dev" || environment == "prod") layers.insert(layers.begin(), TG_TRY(own.section(environment)));
+  std::vector<Section> usual;
+  for (const Setting& file : files) {
+    const Section own = TG_TRY(file.under(variables).section());
+    if (environment == "dev" || environment == "prod") layers.push_back(TG_TRY(own.section(environment)));
+    layers.push_back(TG_TRY(TG_TRY(own.section("environment_overrides")).section(environment)));
+    usual.push_back(own);
+  }
+  layers.insert(layers.end(), usual.begin(), usual.end());
   return Layers(std::move(layers));
 }
 
@@ -73,7 +83,8 @@ Result<ModelSource> read_source(const FileContext& project, const ModelFiles& fi
   std::string yaml;
   if (!files.sql.empty()) {
     source.sql = TG_TRY(read_text_file(fs::path(project.folder) / files.sql, files.sql));
-    parsed.push_back(TG_TRY(Setting::parse(annotations_of(source.sql), files.sql, {})));
+    for (const auto& [key, document] : annotations_of(source.sql))
+      parsed.push_back(TG_TRY(Setting::parse(document, files.sql, {})));
   }
   if (!files.yaml.empty()) {
     yaml = TG_TRY(read_text_file(fs::path(project.folder) / files.yaml, files.yaml));
@@ -104,7 +115,9 @@ std::optional<ModelEntry> read_model(const FileContext& project, const ModelFile
   Result<ModelSource> source = read_source(project, files);
   if (source) {
     if (is_other_resource(source->keys)) return std::nullopt;
-    name = source->keys.flat().text("name", name).value_or(name);
+    const Result<std::string> given = source->keys.flat().text("name", name);
+    name = given.value_or(name);
+    if (!given) source = std::unexpected(given.error());
   }
   if (!is_utf8(name) || name.empty())
     source = fail(ErrorKind::config, printable(file) + " has a name that is empty, or not UTF-8", "rename it");

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/secrets.h"
 #include "project/timing.h"
-#include "sources/singer/secrets.h"
 #include "sql/sql_text.h"
 
 namespace tidegate {
@@ -18,12 +18,6 @@ struct Unserved {
   Names harmless;  // The rows are the same without them.
   Names harmful;
 };
-
-Result<int64_t> parse_count(const Setting& setting, int64_t least, int64_t most) {
-  const auto count = parse_integer(TG_TRY(setting.text()));
-  if (count && *count >= least && *count <= most) return *count;
-  return setting.wrong(fmt::format("{} must be from {} to {}", setting.key(), least, most), "write a whole number");
-}
 
 Result<Names> parse_table_name(const Setting& setting) {
   // Rill's `refs` may say the kind too.
@@ -248,7 +242,7 @@ class ModelParser {
     // Hooks often attach or create what all connections share.
     rules.concurrency = model_.pre_exec.is_empty() && model_.post_exec.is_empty() ? 0 : 1;
     if (const Setting* count = either("partitions_concurrency", "splits_concurrency"))
-      rules.concurrency = static_cast<int>(TG_TRY(parse_count(*count, 0, 256)));
+      rules.concurrency = static_cast<int>(TG_TRY(count->count(0, 256)));
     const Setting* vanished = keys_.find("vanished_partitions");
     rules.drops_vanished = vanished != nullptr && TG_TRY(vanished->choice({"keep", "drop"})) == "drop";
     if (rules.drops_vanished && rules.text.depends_on_earlier_runs())
@@ -334,8 +328,7 @@ class ModelParser {
     }
     model_.memory_limit = TG_TRY(keys_.text("memory_limit"));
     const Section retry = TG_TRY(section("retry", {"attempts", "delay", "exponential_backoff", "if_error_matches"}));
-    if (const Setting* attempts = retry.find("attempts"))
-      model_.retry.attempts = TG_TRY(parse_count(*attempts, 0, 100));
+    if (const Setting* attempts = retry.find("attempts")) model_.retry.attempts = TG_TRY(attempts->count(0, 100));
     if (const Setting* delay = retry.find("delay")) model_.retry.delay = TG_TRY(parse_length(*delay));
     if (const Setting* doubles = retry.find("exponential_backoff")) model_.retry.doubles = TG_TRY(doubles->flag());
     if (const Setting* patterns = retry.find("if_error_matches")) model_.retry.patterns = TG_TRY(patterns->names());

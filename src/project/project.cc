@@ -167,6 +167,15 @@ std::vector<Pipeline> Project::Selection::homes() const {
   return all;
 }
 
+Result<Project::Selection> Project::select_models() const {
+  Selection selection;
+  for (const ModelEntry& entry : models_) {
+    TG_TRY(check_collisions(entry));
+    selection.models.push_back(&entry);
+  }
+  return selection;
+}
+
 Result<Project::Selection> Project::select(const std::string& name) const {
   Selection selection;
   std::vector<Entry> chosen;

@@ -54,6 +54,7 @@ class Project {
 
   // The pipeline, model or workflow with that name or file, or with no `name` all of them.
   Result<Selection> select(const std::string& name) const;
+  Result<Selection> select_models() const;
 
   // Whether `name` is the path of `file`, from here or from the project's folder.
   bool names_file(const std::string& name, const std::string& file) const;

@@ -89,6 +89,12 @@ Result<std::string> Setting::choice(const Names& choices) const {
                suggest(word, choices, listing("it takes", choices)));
 }
 
+Result<int64_t> Setting::count(int64_t least, int64_t most) const {
+  const auto number = parse_integer(TG_TRY(text()));
+  if (number && *number >= least && *number <= most) return *number;
+  return wrong(fmt::format("{} must be from {} to {}", key_, least, most), "write a whole number");
+}
+
 Result<Names> Setting::names() const {
   if (!node_->IsSequence()) return Names{TG_TRY(text())};
   Names names;

@@ -39,6 +39,7 @@ class Setting {
   Result<std::string> text() const;     // With variables filled in.
   Result<std::string> written() const;  // And without.
   Result<bool> flag() const;
+  Result<int64_t> count(int64_t least, int64_t most) const;
   Result<Names> names() const;  // One name, or a list of them.
   Result<std::vector<Setting>> items() const;
 

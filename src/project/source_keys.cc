@@ -120,7 +120,7 @@ Result<SourceSpec> parse_source(const Setting& setting, const Section& keys, Rea
   if (const Setting* tap = keys.find("tap")) {
     if (const Names words = TG_TRY(tap->names()); !words.empty()) source.tap = words[0];
   }
-  if (source.url.empty() == source.tap.empty()) {
+  if (source.url.empty() == source.tap.empty() || (reader == Reader::tap && source.tap.empty())) {
     return setting.wrong("source needs either a url or a tap",
                          "write `url: postgres://user@host/database`, `url: sqlite:shop.db` or `url: ./exports`");
   }

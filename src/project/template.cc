@@ -268,8 +268,8 @@ class TemplateParser {
   // A shell's variables have capitals, and no dots.
   Term env(const std::string& name) {
     if (variables_.given().contains(name)) return given(variables_.given().at(name));
-    std::string capitals = name;
-    for (char& c : capitals) c = c == '.' ? '_' : static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+    std::string capitals = upper(name);
+    std::ranges::replace(capitals, '.', '_');
     for (const std::string& spelled : {name, lower(name), capitals}) {
       if (const auto value = variables_.find(spelled)) return variable(name, *value);
     }

@@ -156,11 +156,7 @@ Function adding(int sign) {
 const std::map<std::string, Function>& functions() {
   using Text = const std::string&;
   const auto last_of = [](Arguments a) { return a.back(); };  // The renderer stops at the one that decides.
-  const auto capitals = [](Text text, Text) {
-    std::string out = text;
-    for (char& c : out) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
-    return out;
-  };
+  const auto capitals = [](Text text, Text) { return upper(text); };
   static const std::map<std::string, Function> all{
       {"and", {1, any, last_of}},
       {"or", {1, any, last_of}},

@@ -60,24 +60,17 @@ std::unexpected<Error> no_such_operator(const Setting& setting, const std::strin
   return setting.wrong(fmt::format("there is no operator {}", printable(name)), hint);
 }
 
-Result<int64_t> parse_count(const Setting& setting, int64_t least, int64_t most) {
-  const std::optional<int64_t> count = parse_integer(TG_TRY(setting.text()));
-  if (count && *count >= least && *count <= most) return *count;
-  return setting.wrong(fmt::format("{} must be from {} to {}", setting.key(), least, most), "write a whole number");
-}
-
 Result<int> parse_parallel(const Setting& setting) {
   if (!setting.is_section()) return TG_TRY(setting.flag()) ? most_at_once : 1;
   const Section keys = TG_TRY(setting.section({"limit"}));
-  return keys.find("limit") != nullptr ? static_cast<int>(TG_TRY(parse_count(*keys.find("limit"), 1, 256)))
-                                       : most_at_once;
+  return keys.find("limit") != nullptr ? static_cast<int>(TG_TRY(keys.find("limit")->count(1, 256))) : most_at_once;
 }
 
 Result<Step::Retry> parse_retry(const Setting& setting) {
-  if (!setting.is_section()) return Step::Retry{TG_TRY(parse_count(setting, 0, 1000))};
+  if (!setting.is_section()) return Step::Retry{TG_TRY(setting.count(0, 1000))};
   const Section keys = TG_TRY(setting.section({"limit", "interval", "interval_type"}));
   if (keys.find("limit") == nullptr) return setting.wrong("_retry has no limit", "add one, as in `limit: 3`");
-  Step::Retry retry{TG_TRY(parse_count(*keys.find("limit"), 0, 1000))};
+  Step::Retry retry{TG_TRY(keys.find("limit")->count(0, 1000))};
   if (const Setting* interval = keys.find("interval")) retry.interval = TG_TRY(parse_length(*interval));
   if (const Setting* type = keys.find("interval_type"))
     retry.doubles = TG_TRY(type->choice({"constant", "exponential"})) == "exponential";

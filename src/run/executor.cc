@@ -1,11 +1,10 @@
 #include "run/executor.h"
 
-#include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
-#include <malloc.h>
 
 #include <mutex>
 
+#include "base/memory.h"
 #include "base/parallel.h"
 #include "lake/merge_writer.h"
 #include "lake/task_writer.h"
@@ -14,12 +13,6 @@ namespace tidegate {
 namespace {
 
 constexpr int64_t most_light_bytes = int64_t{4} << 20;
-
-// Both allocators keep what a thread has freed for that thread, while the next task may run on another.
-void return_freed_memory() {
-  arrow::default_memory_pool()->ReleaseUnused();
-  ::malloc_trim(0);
-}
 
 class WritingSink final : public Sink {
  public:

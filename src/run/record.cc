@@ -53,6 +53,13 @@ std::string_view name_of(Outcome outcome) {
 
 double seconds_of(Micros length) { return std::round(static_cast<double>(length) / 1000) / 1000; }
 
+Json instant_or_null(std::optional<Micros> time) { return time ? Json(format_instant(*time)) : Json(); }
+
+Result<Micros> time_in(const Json& object, const char* key) {
+  if (const auto parsed = parse_timestamp(object.at(key).get<std::string>())) return parsed->time;
+  return fail(fmt::format("{} is not a time", key));
+}
+
 Micros duration_in(const Json& json) { return std::llround(json.at("duration_seconds").get<double>() * one_second); }
 
 std::optional<Error> error_in(const Json& json) {
@@ -148,7 +155,7 @@ Json RunRecord::to_json() const {
           {"status", name_of(outcome())},
           {"dry_run", dry_run},
           {"started_at", format_instant(started_at)},
-          {"session_time", session ? Json(format_instant(*session)) : Json()},
+          {"session_time", instant_or_null(session)},
           {"duration_seconds", seconds_of(duration)},
           {"rows", rows()},
           {"bytes_written", bytes_written()},
@@ -160,10 +167,9 @@ Json RunRecord::to_json() const {
 Result<RunRecord> RunRecord::from_json(const Json& json) {
   return catching([&]() -> Result<RunRecord> {
     TG_TRY(check_version(json, record_version));
-    const auto started = parse_timestamp(json.at("started_at").get<std::string>());
-    if (!started) return fail("started_at is not a time");
+
     RunRecord record{.pipeline = json.at("pipeline").get<std::string>(),
-                     .started_at = started->time,
+                     .started_at = TG_TRY(time_in(json, "started_at")),
                      .duration = duration_in(json),
                      .store_requests = optional_member<int64_t>(json, "store_requests"),
                      .error = error_in(json)};
@@ -202,11 +208,12 @@ Result<std::optional<RunRecord>> RunLog::get(const std::string& name, Names& war
   const std::string path = join_path(folder_, name);
   const std::optional<std::string> text = TG_TRY(get_if_present(store_, path));
   if (!text) return std::nullopt;  // A run has trimmed it since it was listed.
-  Result<RunRecord> record = parse_json(*text).and_then(RunRecord::from_json);
+  const Result<Json> json = parse_json(*text);
+  Result<RunRecord> record = json.and_then(RunRecord::from_json);
   if (record) return *std::move(record);
   const Error& error = record.error();
   const std::string message = fmt::format("the run record {} cannot be read: {}", store_.uri(path), error.message);
-  if (!error.hint.empty()) return fail(message, error.hint);  // It is sound, but newer than we are.
+  if (json && is_newer(*json, record_version)) return fail(message, error.hint);
   warnings.push_back(message);
   return std::nullopt;
 }

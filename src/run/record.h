@@ -21,6 +21,8 @@ Json error_to_json(const std::optional<Error>& error);
 std::optional<Error> error_in(const Json& json);
 double seconds_of(Micros length);
 Micros duration_in(const Json& json);
+Json instant_or_null(std::optional<Micros> time);
+Result<Micros> time_in(const Json& object, const char* key);
 
 inline constexpr const char* model_method = "model";
 
@@ -101,7 +103,7 @@ class RunLog {
   // Of its records, newest first. A record never changes.
   Result<Names> names() const;
 
-  // Nothing, and a warning, for a damaged one: it must not hide the rest.
+  // Nothing, and a warning, for a damaged one: it must not hide the rest. Nothing for one that has been trimmed.
   Result<std::optional<RunRecord>> get(const std::string& name, Names& warnings) const;
 
   // Calls `visit` with each record, newest first, until it returns false.

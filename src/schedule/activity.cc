@@ -4,6 +4,7 @@
 
 #include "base/interrupt.h"
 #include "base/random.h"
+#include "run/record.h"
 #include "schedule/session_log.h"
 
 namespace tidegate {
@@ -76,12 +77,14 @@ bool Beacon::is_watched() { return !environment(watched_variable).empty(); }
 
 void Beacon::begin(const std::string& bucket, const std::string& name) {
   end();
+  has_warned_ = false;
   activity_ = {.id = random_uuid(), .name = name, .started_at = host_.now()};
   heartbeat_ = host_.every(is_watched() ? watched_interval : usual_interval, [this, bucket, name] {
-    if (has_failed_ || interrupting_signal() != 0) return;
+    if (interrupting_signal() != 0) return;
     const Result<void> sent = catching([&] { return beat(bucket); });
     has_failed_ = !sent && sent.error().kind != ErrorKind::interrupted;
-    if (has_failed_) warn(name, "the web page will not show this run until it ends: " + sent.error().message);
+    if (has_failed_ && !std::exchange(has_warned_, true))
+      warn(name, "the web page may not show this run until it ends: " + sent.error().message);
   });
 }
 

@@ -69,7 +69,8 @@ class Beacon final : public Observer {
   std::mutex mutex_;
   Activity activity_;
   std::shared_ptr<Store> store_;  // Once the activity is in it.
-  bool has_failed_ = false;
+  bool has_failed_ = false;       // The last beat.
+  bool has_warned_ = false;
   std::shared_ptr<void> heartbeat_;
 };
 

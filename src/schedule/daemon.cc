@@ -1,13 +1,14 @@
 #include "schedule/daemon.h"
 
 #include <fmt/format.h>
-#include <malloc.h>
 
 #include <algorithm>
 #include <future>
 #include <set>
 
+#include "base/installation.h"
 #include "base/interrupt.h"
+#include "base/memory.h"
 #include "base/parallel.h"
 #include "base/process.h"
 #include "project/version.h"
@@ -160,7 +161,7 @@ class Daemon {
       return {};
     }));
     for (const auto* entry : due) report(entry->first, entry->second.trouble);
-    if (std::exchange(is_new_, false)) ::malloc_trim(0);  // What reading the project took.
+    if (std::exchange(is_new_, false)) return_freed_memory();  // What reading the project took.
     return {};
   }
 

@@ -86,12 +86,6 @@ ProcessName ProcessName::from_json(const Json& json) {
           json.at("started").get<std::string>()};
 }
 
-std::string own_program() {
-  std::error_code error;
-  const std::filesystem::path path = std::filesystem::read_symlink("/proc/self/exe", error);
-  return !error && std::filesystem::exists(path, error) ? path.string() : "/proc/self/exe";
-}
-
 Host& this_host() {
   static ThisHost host;
   return host;

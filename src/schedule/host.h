@@ -46,7 +46,4 @@ class Host {
 
 Host& this_host();
 
-// The path by which this program can be started again, also after an upgrade.
-std::string own_program();
-
 }  // namespace tidegate

@@ -29,8 +29,8 @@ struct Runnable {
   // By its name or its file.
   static Result<Runnable> find(const Project& project, const std::string& name);
 
-  // Pipelines, then models with each after those that it reads, and then workflows. Those that are wrong are failures
-  // in their places.
+  // Pipelines, then models with each after those that it reads, and then workflows. Those that are wrong are failures,
+  // among the others of their kind.
   static std::vector<Result<Runnable>> all(const Project& project);
 };
 

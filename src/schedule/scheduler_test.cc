@@ -58,6 +58,18 @@ class Sessions : public testing::Test {
   Names started;
 };
 
+TEST_F(Sessions, work_is_stopped_while_a_renewal_hangs_and_before_another_may_take_over) {
+  const std::unique_ptr<Turn> turn = must(Turn::take(store, "job", first, {}));
+  std::optional<Micros> stopped_at;
+  store.before_request = [&] {
+    for (; !first.was_stopped && clock < 2 * Turn::lease; clock += one_second) first.tick_last();
+    if (first.was_stopped && !stopped_at) stopped_at = clock;
+    return fail("no answer");
+  };
+  must(first.pause(Turn::lease / 6));
+  EXPECT_THAT(stopped_at, testing::Optional(testing::AllOf(testing::Ge(one_minute), testing::Lt(Turn::lease))));
+}
+
 TEST_F(Sessions, a_new_schedule_first_runs_at_its_time_in_its_zone) {
   begin("daily>: 04:00:00", "2025-05-10T01:00:00+09:00", "Asia/Seoul");
   clock = at("2025-05-10T03:59:59+09:00");

@@ -40,11 +40,6 @@ SessionStatus status_after(const std::optional<Error>& error) {
 
 std::string sessions_folder(const std::string& name) { return ".tidegate/sessions/" + path_safe(name); }
 
-Result<Micros> time_in(const Json& object, const char* key) {
-  if (const auto parsed = parse_timestamp(object.at(key).get<std::string>())) return parsed->time;
-  return fail(fmt::format("{} is not a time", key));
-}
-
 Json SessionRecord::to_json() const {
   Json list = Json::array();
   for (const StepRecord& step : steps) {
@@ -82,9 +77,9 @@ Result<SessionRecord> SessionRecord::from_json(const Json& json) {
                        .is_early = json.at("early").get<bool>(),
                        .duration = duration_in(json),
                        .error = error_in(json)};
-  for (const Kind one : kinds) {
-    if (json.at("kind") == name_of(one)) record.kind = one;
-  }
+  const auto kind = std::ranges::find_if(kinds, [&](Kind one) { return json.at("kind") == name_of(one); });
+  if (kind == std::ranges::end(kinds)) return fail("its kind is unknown");
+  record.kind = *kind;
   for (const Json& step : json.at("steps")) {
     record.steps.push_back({step.at("name").get<std::string>(), TG_TRY(status_in(step)), duration_in(step),
                             error_in(step), step.at("log").get<std::string>(),

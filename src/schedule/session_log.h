@@ -86,6 +86,4 @@ class SessionLog {
 
 std::string sessions_folder(const std::string& name);
 
-Result<Micros> time_in(const Json& object, const char* key);
-
 }  // namespace tidegate

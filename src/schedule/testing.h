@@ -101,6 +101,9 @@ class SimulatedHost final : public Host {
     return {};
   }
 
+  // What would tick on another thread while a heartbeat waits.
+  void tick_last() { tickers_.back().tick(); }
+
   std::shared_ptr<void> every(Micros interval, std::function<void()> tick) override {
     const auto place = tickers_.insert(tickers_.end(), {interval, clock_ + interval, std::move(tick)});
     return {this, [this, place](void*) { tickers_.erase(place); }};

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/random.h"
+#include "run/record.h"
 #include "schedule/session_log.h"
 
 namespace tidegate {
@@ -123,11 +124,18 @@ Result<std::unique_ptr<Turn>> Turn::take(Store& store, const std::string& name, 
     // Why it failed is told by the next call of `confirm` or `save`.
     if (!held->renew() && (held->is_lost_ || held->host_.now() >= held->sure_until_)) held->host_.stop_work();
   });
+  turn->watch_ = host.every(beat / 3, [held = turn.get()] {
+    if (held->host_.now() >= held->give_up_at_) held->host_.stop_work();
+  });
   return turn;
 }
 
 Result<void> Turn::renew() {
-  is_lost_ = is_lost_ || !TG_TRY(catching([&] { return write(); }));
+  if (is_lost_) return lost();
+  give_up_at_ = std::max(sure_until_, host_.now() + beat);
+  const Result<bool> written = catching([&] { return write(); });
+  give_up_at_ = latest_time;
+  is_lost_ = !TG_TRY(written);
   return is_lost_ ? lost() : Result<void>();
 }
 
@@ -149,6 +157,7 @@ Result<void> Turn::confirm() {
 
 Result<void> Turn::release() {
   heartbeat_.reset();
+  watch_.reset();
   const std::scoped_lock lock(mutex_);
   state_.holder.reset();
   return is_lost_ ? Result<void>() : write().transform([](bool) {});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -74,7 +75,10 @@ class Turn {
   TurnState state_;
   Micros sure_until_ = 0;
   bool is_lost_ = false;
-  std::shared_ptr<void> heartbeat_;  // Declared last, so that it ends first.
+  std::atomic<Micros> give_up_at_ = latest_time;  // On a renewal that hangs, and holds the mutex.
+  // Declared last, so that they end first.
+  std::shared_ptr<void> watch_;
+  std::shared_ptr<void> heartbeat_;
 };
 
 }  // namespace tidegate

@@ -8,8 +8,8 @@
 
 #include "base/interrupt.h"
 #include "base/parallel.h"
+#include "base/secrets.h"
 #include "schedule/operators.h"
-#include "sources/singer/secrets.h"
 
 namespace tidegate {
 namespace {

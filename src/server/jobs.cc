@@ -5,9 +5,12 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/exit_status.h"
+#include "base/installation.h"
 #include "base/interrupt.h"
 #include "base/process.h"
 #include "base/random.h"
+#include "run/record.h"
 #include "schedule/activity.h"
 
 namespace tidegate::web {
@@ -16,7 +19,6 @@ namespace {
 constexpr int64_t most_waiting = 100;
 constexpr size_t most_remembered = 200;
 constexpr size_t most_result_bytes = size_t{1} << 20;
-constexpr int exit_problem = 3;
 
 std::string line_of(const Order& order) {
   return fmt::format("{} {}{}{}", order.command, order.name, order.flags.empty() ? "" : " ", join(order.flags, " "));
@@ -41,7 +43,7 @@ Json Jobs::Job::to_json() const {
           {"flags", order.flags},
           {"state", states.at(static_cast<size_t>(state))},
           {"asked_at", format_instant(asked_at)},
-          {"ended_at", ended_at ? Json(format_instant(*ended_at)) : Json()}};
+          {"ended_at", instant_or_null(ended_at)}};
 }
 
 Result<Jobs::Taken> Jobs::take(const Order& order) {

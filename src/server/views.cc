@@ -18,8 +18,6 @@ using Kind = Runnable::Kind;
 constexpr size_t recent_runs = 12;
 constexpr Micros oldest_condition = one_minute;
 
-Json instant_or_null(std::optional<Micros> time) { return time ? Json(format_instant(*time)) : Json(); }
-
 std::optional<Micros> change_in(const Asset& owner, const Condition& condition, const std::string& title) {
   for (const TableStatus& table : condition.status.tables) {
     if (title_of(owner, table.name) == title) return table.changed_at;

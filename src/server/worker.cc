@@ -10,6 +10,7 @@
 #include <fstream>
 
 #include "base/csv.h"
+#include "base/installation.h"
 #include "base/interrupt.h"
 #include "base/process.h"
 #include "base/value_text.h"
@@ -28,7 +29,10 @@ constexpr int64_t most_memory_bytes = int64_t{2} << 30;
 constexpr size_t longest_message = 4000;
 
 std::string failure_line(const Error& error) {
-  return compact_json({{"error", utf8_prefix(error.message, longest_message)}, {"hint", error.hint}}) + "\n";
+  return compact_json({{"error", utf8_prefix(error.message, longest_message)},
+                       {"hint", error.hint},
+                       {"unavailable", error.kind == ErrorKind::unavailable}}) +
+         "\n";
 }
 
 // DuckDB's own limit does not count single values, however large.
@@ -112,7 +116,8 @@ Result<Answer> ask(const std::string& project, const Json& work, const Patience&
   const size_t end = output.find('\n');
   Json facts = TG_TRY(parse_json(std::string_view(output).substr(0, end)));
   if (facts.contains("error"))
-    return fail(ErrorKind::config, facts.at("error").get<std::string>(), facts.at("hint").get<std::string>());
+    return fail(facts.at("unavailable") == true ? ErrorKind::unavailable : ErrorKind::config,
+                facts.at("error").get<std::string>(), facts.at("hint").get<std::string>());
   output.erase(0, end + 1);
   return Answer{std::move(output), std::move(facts)};
 }

@@ -18,6 +18,8 @@ namespace tidegate {
 // A bare pointer to a literal, because it is returned for every value and must fit in a register.
 using Misfit = const char*;
 
+inline constexpr Misfit garbled = "arrived in a form that is not known";
+
 // Collects the values of one column in Arrow's layout. Nothing here is virtual or allocates for a single value,
 // because every value of a load passes through it. After a misfit the builder must not be used again.
 class ColumnBuilder {

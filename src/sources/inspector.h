@@ -51,6 +51,7 @@ struct ServerFinding {
   bool is_problem = false;
   std::string message;
   std::string fix;
+  bool is_of_our_slot = false;
 };
 
 // Only reads. For one thread at a time.

@@ -4,6 +4,7 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
+#include <array>
 #include <numeric>
 
 #include "base/interrupt.h"
@@ -38,6 +39,11 @@ Result<RowQuery> RowQuery::from_json(const Json& json) {
     query.columns.push_back({.name = name, .type = is_list ? list_of(type) : type, .wire = wire, .retyped = retyped});
   }
   return query;
+}
+
+std::string describe_value(const Output& output, ColumnBuilder& column) {
+  const Batch batch = arrow::RecordBatch::Make(schema_of({output}), 1, arrow::ArrayDataVector{column.finish()});
+  return describe_row(*batch, std::array{0}, 0);
 }
 
 Schema schema_of(const std::vector<Output>& columns) {

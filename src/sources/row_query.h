@@ -35,6 +35,9 @@ struct RowQuery {
 
 Schema schema_of(const std::vector<Output>& columns);
 
+// "id=7", for naming a row in a message: the one value that `column` holds.
+std::string describe_value(const Output& output, ColumnBuilder& column);
+
 // The error for a value that does not fit. `row` names its row, and `value` is its text if that can be had.
 std::unexpected<Error> refuse_value(const Output& column, std::string_view row, const std::optional<std::string>& value,
                                     std::string_view misfit);

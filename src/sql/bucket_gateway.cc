@@ -28,16 +28,6 @@ std::string exchanged(std::string text, char from, char to) {
   return text;
 }
 
-std::string from_hex(std::string_view hex) {
-  std::string bytes;
-  for (unsigned char byte = 0;
-       hex.size() >= 2 && std::from_chars(hex.data(), hex.data() + 2, byte, 16).ptr == hex.data() + 2;) {
-    bytes += static_cast<char>(byte);
-    hex.remove_prefix(2);
-  }
-  return bytes;
-}
-
 std::string folder_of(const std::string& key) { return key.substr(0, key.contains('/') ? key.rfind('/') : 0); }
 
 class Gateway final : public BucketGateway {

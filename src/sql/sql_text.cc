@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
+
 namespace tidegate {
 namespace {
 
@@ -54,12 +56,6 @@ Lexeme lexeme_at(std::string_view sql, size_t at) {
   const std::string_view tag = rest.substr(0, length + 1);
   const size_t close = sql.find(tag, at + tag.size());
   return {SqlPlace::dollar_text, close == none ? none : close + tag.size()};
-}
-
-std::string unquoted(std::string_view quoted) {
-  std::string value;
-  for (size_t at = 1; at + 1 < quoted.size(); at += quoted[at] == quoted[0] ? 2 : 1) value += quoted[at];
-  return value;
 }
 
 bool is_any(const SqlToken& token, std::initializer_list<std::string_view> spellings) {
@@ -159,7 +155,7 @@ std::vector<SqlToken> sql_tokens(std::string_view sql) {
     const std::string_view written = sql.substr(at, end - at);
     if (lexeme.place == SqlPlace::comment || static_cast<unsigned char>(sql[at]) <= ' ') continue;
     if (lexeme.end != none && (lexeme.place == SqlPlace::text || lexeme.place == SqlPlace::name)) {
-      tokens.push_back({lexeme.place == SqlPlace::text ? Kind::text : Kind::name, at, end, unquoted(written)});
+      tokens.push_back({lexeme.place == SqlPlace::text ? Kind::text : Kind::name, at, end, enclosed_text(written)});
     } else {
       tokens.push_back(
           {lexeme.place == SqlPlace::code && is_letter(sql[at]) ? Kind::word : Kind::mark, at, end, lower(written)});

@@ -35,14 +35,24 @@ class Walk {
     if (!entries || ::fstat(::dirfd(entries.get()), &status) != 0) return cannot_list(folder, errno);
     if (std::ranges::contains(above_, std::pair(status.st_dev, status.st_ino))) return {};  // A link leads back up.
     above_.emplace_back(status.st_dev, status.st_ino);
+    Result<void> listed = list(entries.get(), folder, name, depth);
+    above_.pop_back();
+    return listed;
+  }
+
+  std::vector<Object> files() && { return std::move(files_); }
+
+ private:
+  Result<void> list(DIR* entries, const std::string& folder, const std::string& name, size_t depth) {
+    struct stat status{};
     const std::string start = name.empty() ? "" : name + "/";
     while (true) {
       errno = 0;
-      const dirent* entry = ::readdir(entries.get());
+      const dirent* entry = ::readdir(entries);
       if (entry == nullptr && errno != 0) return cannot_list(folder, errno);
       if (entry == nullptr) break;
       const char* own = static_cast<const char*>(entry->d_name);
-      if (::fstatat(::dirfd(entries.get()), own, &status, 0) != 0) {
+      if (::fstatat(::dirfd(entries), own, &status, 0) != 0) {
         if (errno == ENOENT || errno == ELOOP) continue;
         return cannot_list(join_path(folder, own), errno);
       }
@@ -53,13 +63,9 @@ class Walk {
         if (!entered && entered.error().kind != ErrorKind::not_found) return entered;
       }
     }
-    above_.pop_back();
     return {};
   }
 
-  std::vector<Object> files() && { return std::move(files_); }
-
- private:
   std::vector<Object> files_;
   std::vector<std::pair<dev_t, ino_t>> above_;
 };

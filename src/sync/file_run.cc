@@ -8,6 +8,7 @@
 #include "base/interrupt.h"
 #include "run/transfer.h"
 #include "sources/files/file_set.h"
+#include "sources/files/ledger.h"
 #include "sync/cluster_executor.h"
 #include "sync/growth.h"
 
@@ -19,7 +20,6 @@ constexpr int64_t most_bytes_a_commit = int64_t{4} << 30;
 constexpr size_t most_files_a_commit = 20'000;
 
 constexpr size_t most_bad_files_shown = 20;
-constexpr Micros tick_of_file_times = one_second / 50;
 
 class FileRun {
  public:
@@ -61,6 +61,7 @@ class FileRun {
   Result<void> recall(const Table& table, bool goes_on) {
     const std::optional<Bookmark> stored = TG_TRY(Bookmark::of(table));
     whole_ = !goes_on || spec_.source.method == Method::full;
+    afresh_ = !goes_on;
     if (!stored || stored->reader != Reader::files || stored->method == Method::window || stored->position.is_null())
       return {};
     before_ = TG_TRY(FilePosition::from_json(stored->position));
@@ -130,7 +131,6 @@ class FileRun {
       });
     }
     std::ranges::sort(files, {}, &Object::path);
-    // A file that is written twice within one tick has one version, so the reading waits for that tick to pass.
     const auto is_fresh = [time = now()](const Object& file) { return file.modified > time - tick_of_file_times; };
     return folder_.store().is_local() && std::ranges::any_of(files, is_fresh) ? pause_for(tick_of_file_times)
                                                                               : Result<void>();
@@ -218,7 +218,7 @@ class FileRun {
   Result<Load::Options> options_for(Table& table, const Plan& plan, Names replaced) {
     Load::Options options = TG_TRY(context_.target.load_options(spec_, table, plan));
     options.scope = whole_ ? Scope::whole : Scope::changes;
-    options.rebuilds = whole_ && (context_.options.full || spec_.source.method != Method::full);
+    options.rebuilds = afresh_;
     options.repeats = !plan.key.empty();
     options.adds_only = plan.key.empty();
     options.cancels = plan.key.empty() && spec_.mode == WriteMode::append && spec_.source.method != Method::full;
@@ -299,6 +299,7 @@ class FileRun {
   TableReport& report_;
   TableRecord& record_;
 
+  bool afresh_ = false;
   bool whole_ = false;      // The next commit takes the place of all rows.
   bool continues_ = false;  // And it keeps the stored columns, as does any other.
   FilePosition before_;

@@ -213,8 +213,9 @@ Result<void> LogRun::round(std::vector<Follower>& followers) {
     follower.options.chunk_bytes = std::max(follower.options.chunk_bytes, all_chunks_bytes / at_once);
     Result<TableRead> changes = read.tables[i];
     if (!changes && changes.error().kind == ErrorKind::failed) {
-      changes.error().hint +=
-          ". The log stays as it is, so to get past this change, " + reload_hint(context_.pipeline(), follower.spec);
+      std::string& hint = changes.error().hint;
+      hint += fmt::format("{}The log stays as it is, so to get past this change, {}", hint.empty() ? "" : ". ",
+                          reload_hint(context_.pipeline(), follower.spec));
     }
     return commit(follower, TG_TRY(std::move(changes)), read);
   }));
@@ -267,7 +268,7 @@ Result<void> LogRun::release(const std::vector<TableReport>& reports) {
     }
     std::vector<Json> positions;
     for (const PipelineTable& spec : all_) {
-      if (!committed_.contains(spec.name)) {
+      if (committed_[spec.name].is_null()) {  // Another run may have copied it since we last looked.
         const Result<Table> table = within(spec.name, context_.target.open_table(spec.name));
         const std::optional<Bookmark> bookmark = TG_TRY(within(spec.name, Bookmark::of(TG_TRY(table))));
         committed_[spec.name] = bookmark && bookmark->log_position() ? bookmark->position : Json();

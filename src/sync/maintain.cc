@@ -9,7 +9,8 @@
 namespace tidegate {
 namespace {
 
-Result<void> maintain_table(const Target& target, const PipelineTable& spec, int threads, UpkeepDone& done) {
+Result<void> maintain_table(const Target& target, const PipelineTable& spec, int threads, const SweepMore& sweep_more,
+                            UpkeepDone& done) {
   Table table = TG_TRY(target.open_table(spec.name));
   if (!table.exists()) return {};
   if (!table.state() || table.folder().was_moved() || target.other_owner(table)) {
@@ -18,12 +19,14 @@ Result<void> maintain_table(const Target& target, const PipelineTable& spec, int
   }
   TG_TRY(table.publish());
   const UpkeepOptions options{.retention = spec.keeping.retention, .thorough = true, .threads = threads};
-  return keep_up(table, target.checkpoints(spec.name), options, done);
+  TG_TRY(keep_up(table, target.checkpoints(spec.name), options, done));
+  return sweep_more(target.store(), table);
 }
 
 }  // namespace
 
-Result<Maintenance> maintain_pipeline(const Pipeline& pipeline, const Names& tables, int threads) {
+Result<Maintenance> maintain_pipeline(const Pipeline& pipeline, const Names& tables, int threads,
+                                      const SweepMore& sweep_more) {
   const Target target = TG_TRY(Target::open(pipeline));
   const auto chosen = TG_TRY(choose_tables(pipeline, TG_TRY(target.known_tables()), tables));
   TG_TRY(target.check_bucket());
@@ -31,7 +34,8 @@ Result<Maintenance> maintain_pipeline(const Pipeline& pipeline, const Names& tab
   for (const PipelineTable& spec : chosen) {
     TG_TRY(check_interrupt());
     Maintenance::OfTable& table = maintenance.tables.emplace_back(spec.name);
-    const Result<void> kept = retry_conflicts([&] { return maintain_table(target, spec, threads, table.done); });
+    const Result<void> kept =
+        retry_conflicts([&] { return maintain_table(target, spec, threads, sweep_more, table.done); });
     if (!kept) table.error = kept.error();
   }
   maintenance.records_removed = TG_TRY(target.log().trim());

@@ -21,7 +21,9 @@ struct Maintenance {
 };
 
 // Does all upkeep now, for `tables` or, if that names none, for every table. Reads no source. A table that fails
-// does not stop the others.
-Result<Maintenance> maintain_pipeline(const Pipeline& pipeline, const Names& tables, int threads);
+// does not stop the others. `sweep_more` removes what else a table no longer needs.
+using SweepMore = std::function<Result<void>(Store&, const Table&)>;
+Result<Maintenance> maintain_pipeline(const Pipeline& pipeline, const Names& tables, int threads,
+                                      const SweepMore& sweep_more);
 
 }  // namespace tidegate

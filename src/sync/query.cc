@@ -49,9 +49,7 @@ Result<void> create_views(SqlEngine& engine, const Candidate& candidate, bool is
   const std::string& pipeline = candidate.target.pipeline().name;
   if (!table.exists())
     return fail("it has not been loaded yet", fmt::format("load it with `tidegate run {}`", pipeline));
-  // A run may have stopped before its files were in place. Who may not move them reads them where they are.
-  const Result<void> published = table.layout().plain && !options.is_confined ? table.publish() : Result<void>();
-  if (!published && published.error().kind != ErrorKind::denied) return published;
+  if (!options.is_confined) TG_TRY(publish_for_reading(table));
   if (options.as_of) table = TG_TRY(table.as_of(*options.as_of));
   warn_of_twins(candidate, *table.metadata().schema(), warnings);
   const std::string schema = "memory." + enclose(candidate.is_model() ? "main" : pipeline, '"');

@@ -14,6 +14,7 @@
 #include "sync/state.h"
 #include "sync/table_run.h"
 #include "sync/tap_run.h"
+#include "sync/target.h"
 
 namespace tidegate {
 namespace {
@@ -25,8 +26,7 @@ Result<std::vector<PipelineTable>> every_table(const Pipeline& pipeline, const s
   std::vector<PipelineTable> tables;
   tables.reserve(names.size());
   for (const TableName& name : names) tables.push_back(pipeline.table_named(name));
-  if (tables.empty())
-    return fail("the source has no table that this user may read", "check the database's name and the user's grants");
+  if (tables.empty()) return no_readable_table();
   TG_TRY(check_distinct(tables));
   return tables;
 }
@@ -260,7 +260,7 @@ Result<RunRecord> PipelineRunner::run() {
   const Result<std::string> state_file = reach_bucket(kept_->target, options_);
   const Result<void> ran =
       state_file.and_then([&](const std::string& text) { return run_tables(std::move(tables), text, record); });
-  options_.full = false;
+  if (ran || !record.tables.empty()) options_.full = false;
   if (!ran) {
     kept_->source.reset();  // An open stream would keep a server from shutting down.
     if (state_file && ran.error().kind == ErrorKind::config && record.tables.empty())

@@ -46,6 +46,7 @@ Result<void> set_one(const Target& target, const PipelineTable& spec, const std:
     return create_empty(target, *TG_TRY(target.open_source()), spec, table,
                         [&](const Bookmark& bookmark) { return position_at(bookmark, value); });
   }
+  TG_TRY(within(spec.name, target.check_owner(table, "change its state through that pipeline")));
   std::optional<Bookmark> bookmark = TG_TRY(Bookmark::of(table));
   if (!bookmark || bookmark->reset) {
     return fail(fmt::format("table {} has no bookmark to move", quote(spec.name)),
@@ -149,6 +150,7 @@ Result<Names> reset_state(const Target& target, const Names& tables) {
   for (const PipelineTable& spec : chosen) {
     TG_TRY(retry_conflicts([&]() -> Result<void> {
       Table table = TG_TRY(target.open_table(spec.name));
+      TG_TRY(within(spec.name, target.check_owner(table, "change its state through that pipeline")));
       std::optional<Bookmark> bookmark = TG_TRY(Bookmark::of(table));
       if (!bookmark) return {};
       bookmark->reset = true;

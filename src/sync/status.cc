@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "run/record.h"
 #include "sources/window.h"
 #include "sync/log_run.h"
 #include "sync/state.h"
@@ -156,8 +157,8 @@ Json PipelineStatus::to_json() const {
                     {"bookmark", table.bookmark},
                     {"state", table.state},
                     {"total_rows", value_or_null(table.rows)},
-                    {"changed_at", table.changed_at ? Json(format_instant(*table.changed_at)) : Json()},
-                    {"last_success_at", table.succeeded_at ? Json(format_instant(*table.succeeded_at)) : Json()},
+                    {"changed_at", instant_or_null(table.changed_at)},
+                    {"last_success_at", instant_or_null(table.succeeded_at)},
                     {"last_result", table.last ? table.last->to_json() : Json()},
                     {"lag_bytes", value_or_null(table.lag_bytes)},
                     {"notes", table.notes}});

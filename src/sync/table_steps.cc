@@ -42,7 +42,7 @@ Result<std::optional<Bookmark>> starting_point(const RunContext& context, const 
   const bool afresh = context.options.full || reloads || !table.exists();
   if (!afresh && !table.state() && !table.folder().was_moved()) TG_TRY(table.presume_state());
   std::optional<Bookmark> bookmark = TG_TRY(Bookmark::of(table));
-  if (afresh || (bookmark && bookmark->reset)) return std::nullopt;
+  if (afresh || (bookmark && bookmark->reset && !context.target.other_owner(table))) return std::nullopt;
   const std::string reload = reload_hint(context.pipeline(), spec);
   if (table.folder().was_moved()) {
     return fail(
@@ -55,10 +55,8 @@ Result<std::optional<Bookmark>> starting_point(const RunContext& context, const 
         "another engine has made it or changed its rows or key columns, so no bookmark says which rows it holds",
         "roll it back to a snapshot of tidegate's, or " + reload);
   }
-  if (const auto owner = context.target.other_owner(table)) {
-    return fail(fmt::format("its folder holds a table of pipeline {}", quote(*owner)),
-                "give it another `rename` or `target.prefix`; or, to take that table over, " + reload);
-  }
+  TG_TRY(context.target.check_owner(
+      table, "give it another `rename` or `target.prefix`; or, to take that table over, " + reload));
   TG_TRY(bookmark->check_settings(context.pipeline(), spec, table.layout()));
   return bookmark;
 }

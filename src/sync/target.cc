@@ -106,6 +106,21 @@ std::optional<std::string> Target::other_owner(const Table& table) const {
   return owner == pipeline_->name ? std::nullopt : owner;
 }
 
+Result<void> Target::check_owner(const Table& table, std::string hint) const {
+  const auto owner = table.exists() ? other_owner(table) : std::nullopt;
+  if (!owner) return {};
+  return fail(fmt::format("its folder holds a table of pipeline {}", quote(*owner)), std::move(hint));
+}
+
+Result<void> publish_for_reading(Table& table) {
+  const Result<void> published = table.layout().plain ? table.publish() : Result<void>();
+  return !published && published.error().kind == ErrorKind::denied ? Result<void>() : published;
+}
+
+std::unexpected<Error> no_readable_table() {
+  return fail("the source has no table that this user may read", "check the database's name and the user's grants");
+}
+
 Result<std::vector<PipelineTable>> choose_tables(const Pipeline& pipeline, std::vector<PipelineTable> tables,
                                                  const Names& wanted) {
   if (wanted.empty()) return tables;

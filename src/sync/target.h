@@ -42,6 +42,7 @@ class Target {
 
   // The pipeline that last wrote `table`, if that was not this one.
   std::optional<std::string> other_owner(const Table& table) const;
+  Result<void> check_owner(const Table& table, std::string hint) const;
 
  private:
   Target(const Pipeline& pipeline, std::shared_ptr<Store> store) : pipeline_(&pipeline), store_(std::move(store)) {}
@@ -56,6 +57,12 @@ class Target {
 // Those of `tables` that `wanted` names, by their name in the lake or in the source. All if it names none.
 Result<std::vector<PipelineTable>> choose_tables(const Pipeline& pipeline, std::vector<PipelineTable> tables,
                                                  const Names& wanted);
+
+// A run may have stopped before the files of a plain table were in place. Who may not move them reads them where they
+// are.
+Result<void> publish_for_reading(Table& table);
+
+std::unexpected<Error> no_readable_table();
 
 // The request for a first plan.
 PlanRequest request_for(const PipelineTable& table, int threads);

@@ -148,10 +148,9 @@ Result<void> verify_table(const DatabaseContext& context, const PipelineTable& s
     return fail("it has not been loaded yet", fmt::format("load it with `tidegate run {}`", context.pipeline().name));
   if (table.folder().was_moved())
     return fail("it has been moved or copied", "move it back, or " + reload_hint(context.pipeline(), spec));
-  if (const auto owner = context.target.other_owner(table))
-    return fail(fmt::format("its folder holds a table of pipeline {}", quote(*owner)), "verify that pipeline");
+  TG_TRY(context.target.check_owner(table, "verify that pipeline"));
   if (options.repairs) TG_TRY(table.check_writable());
-  if (table.layout().plain) TG_TRY(table.publish());
+  TG_TRY(publish_for_reading(table));
   if (!table.state()) TG_TRY(table.presume_state());
   const std::optional<Bookmark> bookmark = TG_TRY(Bookmark::of(table));
   if (bookmark && bookmark->reset) return fail("its bookmark was reset", "run the pipeline first");

@@ -230,11 +230,7 @@ Result<CsvLayout> CsvLayout::find(const TextFile& file, const FileSettings& sett
     const std::string_view written = text.substr(first.offset, first.end - first.offset);
     layout.syntax.spaced = syntax.spaced && has_header && is_spaced(written, sample.syntax);
     if (!has_header) {
-      for (const std::string& name : settings.names) {
-        if (!name.empty() && std::ranges::contains(layout.header, name))
-          return fail("`header` names " + quote(name) + " twice", "rename one");
-        layout.header.push_back(name);
-      }
+      layout.header = settings.names;
       while (settings.names.empty() && layout.header.size() < first.cells.size())
         layout.header.push_back(fmt::format("column_{}", layout.header.size() + 1));
       return layout;

@@ -19,7 +19,7 @@ struct FileSettings {
   std::string encoding;
   std::optional<char> delimiter;
   std::optional<char> quote = '"';
-  std::optional<char> escape;  // Makes the next character of a quoted field stand for itself.
+  std::optional<char> escape;  // Makes a quote or an escape that follows it stand for itself.
   std::optional<int64_t> skip_rows;
   std::optional<int64_t> skip_footer;
   std::optional<bool> header;

@@ -46,15 +46,17 @@ Json FilePosition::to_json(bool by_name) const {
 }
 
 Result<FilePosition> FilePosition::from_json(const Json& json) {
-  return FilePosition{.columns = TG_TRY(Evidence::from_json(json.at("columns"))),
-                      .excluded = json.at("excluded").get<Names>(),
-                      .files = json.at("entry").at("files").get<int64_t>(),
-                      .settings = json.at("settings").get<std::string>(),
-                      .ledger = json.at("ledger").get<std::string>(),
-                      .listing = json.at("listing").get<std::string>(),
-                      .has_gaps = json.at("gaps").get<bool>(),
-                      .last = json.at("entry").value("replication_key_value", ""),
-                      .retried = json.at("retried").get<Names>()};
+  return catching([&]() -> Result<FilePosition> {
+    return FilePosition{.columns = TG_TRY(Evidence::from_json(json.at("columns"))),
+                        .excluded = json.at("excluded").get<Names>(),
+                        .files = json.at("entry").at("files").get<int64_t>(),
+                        .settings = json.at("settings").get<std::string>(),
+                        .ledger = json.at("ledger").get<std::string>(),
+                        .listing = json.at("listing").get<std::string>(),
+                        .has_gaps = json.at("gaps").get<bool>(),
+                        .last = json.at("entry").value("replication_key_value", ""),
+                        .retried = json.at("retried").get<Names>()};
+  });
 }
 
 std::string settings_digest(const FileSettings& settings, const std::string& timezone) {

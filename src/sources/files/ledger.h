@@ -11,6 +11,9 @@
 
 namespace tidegate {
 
+// A local file that is written twice within one tick has one version, so its reading waits for that tick to pass.
+inline constexpr Micros tick_of_file_times = one_second / 50;
+
 // The files whose rows a table holds. One that has since been removed stays listed, in case it comes back.
 struct Ledger {
   struct Entry {

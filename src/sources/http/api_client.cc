@@ -8,7 +8,7 @@
 #include "base/interrupt.h"
 #include "base/json.h"
 #include "base/retry.h"
-#include "sources/singer/secrets.h"
+#include "base/secrets.h"
 
 namespace tidegate {
 namespace {

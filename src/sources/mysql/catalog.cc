@@ -17,7 +17,7 @@ std::string byte_range(int first, int last) {
 // Asks what each sequence of bytes that could be a character means, so that we read them as this very server does.
 Result<std::shared_ptr<const Charset>> fetch_charset(Connection& connection, const std::string& name) {
   using Ranges = std::vector<std::pair<int, int>>;
-  const int64_t longest = number(TG_TRY(connection.one_row(
+  const int64_t longest = number_in(TG_TRY(connection.one_row(
       "SELECT MAXLEN FROM information_schema.CHARACTER_SETS WHERE CHARACTER_SET_NAME = " + quoted_text(name)))[0]);
   std::vector<Ranges> shapes{{{0, 0xFF}}};
   if (longest >= 2) shapes.push_back({{0x81, 0xFE}, {0x40, 0xFE}});
@@ -144,8 +144,8 @@ Result<MysqlTable> describe(Connection& connection, const Address& address, Char
   MysqlTable table{.name = {row[0].value_or(""), row[1].value_or("")},
                    .kind = row[2].value_or(""),
                    .engine = row[3].value_or(""),
-                   .rows = number(row[5]),
-                   .bytes = number(row[6])};
+                   .rows = number_in(row[5]),
+                   .bytes = number_in(row[6])};
   // Nothing that a reader may see tells a table that was made anew from one that was altered. Either gets a new time
   // of creation, and has its rows read again. The log says more exactly what happened.
   std::string made = spec.method == Method::log_based ? "" : row[4].value_or("");

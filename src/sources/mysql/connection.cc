@@ -116,6 +116,7 @@ Result<Session> Connection::open(const Address& address) {
   if (connection->handle_ == nullptr) return fail("the MySQL client library did not start", "check the free memory");
   TG_TRY(connection->connect(address));
   connection->socket_ = ::fcntl(mysql_get_socket(connection->handle_), F_DUPFD_CLOEXEC, 0);
+  if (connection->socket_ < 0) return fail("too many files are open to connect to MySQL", "raise `ulimit -n`");
   TG_TRY(connection->set_up());
   return connection;
 }

@@ -8,16 +8,14 @@
 #include <vector>
 
 #include "sources/mysql/address.h"
+#include "sources/text_rows.h"
 
 struct st_mysql;  // NOLINT(readability-identifier-naming)
 
 namespace tidegate::mysql {
 
-using Row = std::vector<std::optional<std::string>>;
+using Row = TextRow;
 using Rows = std::vector<Row>;
-
-// 0 for NULL, and for what is no integer.
-inline int64_t number(const std::optional<std::string>& text) { return parse_integer(text.value_or("")).value_or(0); }
 
 std::string quoted_name(std::string_view name);
 std::string quoted_text(std::string_view text);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/random.h"
+#include "base/text.h"
 #include "sources/mysql/compression.h"
 
 namespace tidegate::mysql {

@@ -19,7 +19,8 @@ std::optional<LogPoint> LogPoint::parse(std::string_view text) {
 }
 
 Result<LogPosition> LogPosition::from_json(const Json& json) {
-  const auto point = LogPoint::parse(json.is_object() ? json.value("log_position", "") : "");
+  const auto place = json.find("log_position");
+  const auto point = LogPoint::parse(place != json.end() && place->is_string() ? place->get<std::string>() : "");
   if (!point || !json.contains("server")) {
     return fail(ErrorKind::lost, "its position is not one that tidegate has taken in a binary log",
                 "keep the pipeline's source the same");

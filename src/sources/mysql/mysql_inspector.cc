@@ -44,7 +44,7 @@ class MysqlInspector final : public Inspector {
                      "TABLE_SCHEMA IN ({})",
                      [](TableSign& sign, const Row& row) {
                        sign.version = row[2].value_or("");
-                       sign.rows = number(row[3]);
+                       sign.rows = number_in(row[3]);
                      }));
     TG_TRY(for_each_row(
         "SELECT TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, COLUMN_KEY FROM information_schema.COLUMNS WHERE "
@@ -63,7 +63,9 @@ class MysqlInspector final : public Inspector {
     const Result<void> counted = for_each_row(
         "SELECT OBJECT_SCHEMA, OBJECT_NAME, COUNT_INSERT, COUNT_UPDATE, COUNT_DELETE FROM "
         "performance_schema.table_io_waits_summary_by_table WHERE OBJECT_SCHEMA IN ({})",
-        [](TableSign& sign, const Row& row) { sign.counts = {number(row[2]), number(row[3]), number(row[4])}; });
+        [](TableSign& sign, const Row& row) {
+          sign.counts = {number_in(row[2]), number_in(row[3]), number_in(row[4])};
+        });
     // A user who may not see the counters has none.
     if (!counted && counted.error().kind != ErrorKind::denied) TG_TRY(counted);
     return signs;
@@ -100,12 +102,7 @@ class MysqlInspector final : public Inspector {
     return facts;
   }
 
-  Result<Names> ask(const std::string& sql) override {
-    const Rows rows = TG_TRY(session_->query(sql));
-    Names values;
-    for (const auto& value : rows.empty() ? Row() : rows[0]) values.push_back(value.value_or(""));
-    return values;
-  }
+  Result<Names> ask(const std::string& sql) override { return first_row_of(TG_TRY(session_->query(sql))); }
 
   Result<SourceClock> clock() override { return read_clock(*session_); }
   std::string literal(CursorKind kind, int64_t value) const override { return cursor_literal(kind, value); }
@@ -143,7 +140,7 @@ class MysqlInspector final : public Inspector {
 
   Result<std::vector<ServerFinding>> log_findings() override {
     auto values = TG_TRY(session_->show("GLOBAL VARIABLES", {"binlog_expire_logs_seconds"}));
-    const int64_t seconds = number(values["binlog_expire_logs_seconds"]);
+    const int64_t seconds = number_in(values["binlog_expire_logs_seconds"]);
     if (seconds == 0 || seconds >= short_retention_seconds) return {};
     return std::vector<ServerFinding>{
         {false,

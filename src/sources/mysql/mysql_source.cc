@@ -76,7 +76,7 @@ class SnapshotLease final : public Lease {
     Session session = TG_TRY(open_.take(name_));
     const Row count = TG_TRY(session->one_row(count_sql_));
     open_.put_back(name_, std::move(session));
-    return number(count[0]);
+    return number_in(count[0]);
   }
 
   Result<void> release() override {

@@ -112,7 +112,7 @@ Result<LogEnd> log_end(Connection& connection) {
       TG_TRY(with_grant(connection, connection.query(is_renamed ? "SHOW BINARY LOG STATUS" : "SHOW MASTER STATUS")));
   if (rows.empty() || rows[0].size() < 4) return fail("the server keeps no binary log", "start it with log_bin");
   const Row& row = rows[0];
-  return LogEnd{.point = {row[0].value_or(""), static_cast<uint64_t>(number(row[1]))},
+  return LogEnd{.point = {row[0].value_or(""), static_cast<uint64_t>(number_in(row[1]))},
                 .executed = connection.is_mariadb() || row.size() < 5 ? GtidSet() : TG_TRY(parse_gtids(row[4])),
                 .only_schemas = names_in(row[2]),
                 .ignored_schemas = names_in(row[3])};
@@ -121,7 +121,7 @@ Result<LogEnd> log_end(Connection& connection) {
 Result<std::vector<LogFile>> log_files(Connection& connection) {
   std::vector<LogFile> files;
   for (const Row& row : TG_TRY(with_grant(connection, connection.query("SHOW BINARY LOGS")))) {
-    files.push_back({row.at(0).value_or(""), static_cast<uint64_t>(number(row.at(1)))});
+    files.push_back({row.at(0).value_or(""), static_cast<uint64_t>(number_in(row.at(1)))});
   }
   return files;
 }

@@ -23,7 +23,7 @@ Result<Proof> begin_at_one_place(const Sessions& sessions) {
   Proof proof;
   for (size_t i = 0; i < 2 * sessions.size(); ++i) {
     auto status = TG_TRY(sessions[i / 2]->show("SESSION STATUS", {"Binlog_snapshot_file", "Binlog_snapshot_position"}));
-    const auto offset = static_cast<uint64_t>(number(status["binlog_snapshot_position"]));
+    const auto offset = static_cast<uint64_t>(number_in(status["binlog_snapshot_position"]));
     const LogPoint point{status["binlog_snapshot_file"], offset};
     if (point.file.empty() || (proof && proof->point != point)) return std::nullopt;
     proof = LogEnd{.point = point};

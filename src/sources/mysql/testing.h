@@ -7,18 +7,11 @@
 
 #include <cstdlib>
 
+#include "base/text.h"
 #include "base/value_text.h"
 #include "sources/mysql/log_decoder.h"
 
 namespace tidegate::mysql {
-
-inline std::string from_hex(std::string_view hex) {
-  std::string bytes;
-  for (size_t i = 0; i < hex.size(); i += 2) {
-    bytes += static_cast<char>(std::stoi(std::string(hex.substr(i, 2)), nullptr, 16));
-  }
-  return bytes;
-}
 
 struct Event {
   EventType type;

@@ -7,7 +7,7 @@
 #include <chrono>
 
 #include "base/decimal.h"
-#include "base/random.h"
+#include "base/text.h"
 #include "base/value_text.h"
 #include "sources/mysql/bytes.h"
 #include "sources/parse_value.h"
@@ -173,11 +173,6 @@ Misfit ValueWriter::uuid(std::string_view bytes) {
     return nullptr;
   }
   return utf8(format_uuid(bytes));
-}
-
-std::string describe_value(const Output& output, ColumnBuilder& column) {
-  const Batch batch = arrow::RecordBatch::Make(schema_of({output}), 1, arrow::ArrayDataVector{column.finish()});
-  return describe_row(*batch, std::array{0}, 0);
 }
 
 }  // namespace tidegate::mysql

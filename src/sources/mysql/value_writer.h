@@ -10,8 +10,6 @@
 
 namespace tidegate::mysql {
 
-inline constexpr Misfit garbled = "arrived in a form that is not known";
-
 // As MySQL holds it: any part may be zero.
 struct CivilTime {
   unsigned year = 0;
@@ -72,8 +70,5 @@ class ValueWriter {
   std::string buffer_;
   std::optional<std::string> refused_;
 };
-
-// "id=7", for naming a row in a message: the one value that `column` holds.
-std::string describe_value(const Output& output, ColumnBuilder& column);
 
 }  // namespace tidegate::mysql

@@ -141,12 +141,12 @@ Result<PostgresTable> lock_and_describe(Connection& connection, const TableSpec&
                                       .declared = *row[1],
                                       .place = is_table ? *row[2] : "",
                                       .not_null = is_table && row[3] == "t"});
-    table.types.push_back({.oid = static_cast<uint32_t>(number(row[4])),
-                           .modifier = static_cast<int>(number(row[5])),
+    table.types.push_back({.oid = static_cast<uint32_t>(number_in(row[4])),
+                           .modifier = static_cast<int>(number_in(row[5])),
                            .is_enum = row[6] == "t",
-                           .dimensions = static_cast<int>(number(row[7])),
+                           .dimensions = static_cast<int>(number_in(row[7])),
                            .delimiter = row[8]->at(0),
-                           .declared_oid = static_cast<uint32_t>(number(row[9]))});
+                           .declared_oid = static_cast<uint32_t>(number_in(row[9]))});
   }
   TG_TRY(read_keys(connection, table));
   // An index does not reach the tables that inherit from this one.
@@ -157,13 +157,13 @@ Result<PostgresTable> lock_and_describe(Connection& connection, const TableSpec&
 Result<ExportedSnapshot> export_snapshot(Connection& connection, const PostgresTable& table) {
   const Row row = TG_TRY(connection.one_row(snapshot_sql, {table.oid}));
   return ExportedSnapshot{.name = *row[0],
-                          .oldest_transaction = number(row[1]),
+                          .oldest_transaction = number_in(row[1]),
                           .lineage = *row[2],
                           .files = *row[7],
                           .on_replica = row[3] == "t",
                           .is_local_storage = row[4] == "t",
-                          .bytes = number(row[5]),
-                          .pages = number(row[6])};
+                          .bytes = number_in(row[5]),
+                          .pages = number_in(row[6])};
 }
 
 bool tracks_writers(const PostgresTable& table, const ExportedSnapshot& snapshot) {

@@ -123,7 +123,7 @@ bool Connection::sends_raw_text() const {
 }
 
 std::unexpected<Error> Connection::lost() const {
-  return fail("lost the connection to Postgres: " + one_line(PQerrorMessage(handle_)),
+  return fail(ErrorKind::unavailable, "lost the connection to Postgres: " + one_line(PQerrorMessage(handle_)),
               "nothing was lost: run again once the server can be reached");
 }
 

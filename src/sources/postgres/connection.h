@@ -9,19 +9,17 @@
 
 #include "base/time.h"
 #include "sources/postgres/address.h"
+#include "sources/text_rows.h"
 
 struct pg_conn;
 
 namespace tidegate::postgres {
 
-using Row = std::vector<std::optional<std::string>>;
+using Row = TextRow;
 using Rows = std::vector<Row>;
 
-// 0 for NULL, and for what is no integer.
-inline int64_t number(const std::optional<std::string>& text) { return parse_integer(text.value_or("")).value_or(0); }
-
-// One session, for one thread at a time. Every wait for the server ends when the process is interrupted.
-// A lock that was not had in time, or a replication slot that is in use, is ErrorKind::conflict.
+// One session, for one thread at a time. Once it is open, every wait for the server ends when the process is
+// interrupted. A lock that was not had in time, or a replication slot that is in use, is ErrorKind::conflict.
 class Connection {
  public:
   static Result<std::unique_ptr<Connection>> open(const Address& address);

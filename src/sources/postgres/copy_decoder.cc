@@ -16,7 +16,6 @@ namespace tidegate::postgres {
 namespace {
 
 constexpr int32_t days_from_1970_to_2000 = 10'957;  // Postgres counts from 2000.
-constexpr Misfit garbled = "arrived in a form that is not known";
 
 using Field = std::optional<std::string_view>;  // Nothing for NULL.
 
@@ -199,8 +198,7 @@ std::string CopyDecoder::name_row(std::string_view fields) const {
     if (!take_field(fields, field)) break;
     ColumnBuilder value(output.type, false);
     if (!std::ranges::contains(query_.naming, output.name) || decode(output, value, field, false)) continue;
-    const Batch batch = arrow::RecordBatch::Make(schema_of({output}), 1, arrow::ArrayDataVector{value.finish()});
-    parts.push_back(describe_row(*batch, std::array{0}, 0));
+    parts.push_back(describe_value(output, value));
   }
   return join(parts, ", ");
 }

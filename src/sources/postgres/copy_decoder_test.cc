@@ -12,13 +12,6 @@
 namespace tidegate::postgres {
 namespace {
 
-std::string from_hex(std::string_view hex) {
-  std::string bytes;
-  for (size_t i = 0; i < hex.size(); i += 2)
-    bytes += static_cast<char>(std::stoi(std::string(hex.substr(i, 2)), nullptr, 16));
-  return bytes;
-}
-
 // COPY (SELECT 7::int2, -12345.6::numeric(9,2), '{a,NULL}'::text[], '1999-12-31'::date, NULL::uuid) TO STDOUT (FORMAT
 // binary)
 std::string first_message() {

@@ -77,14 +77,14 @@ class PostgresInspector final : public Inspector {
     std::vector<TableSign> signs;
     for (const Row& row : TG_TRY(session_->query(survey_sql))) {
       if (!schemas_.empty() && !std::ranges::contains(schemas_, *row[0])) continue;
-      signs.push_back({.name = {row[2] == "t" ? "" : *row[0], *row[1]},
-                       .version = digest(row[3].value_or("")),
-                       .rows = number(row[4]),
-                       .counts = row[8] == "t"
-                                     ? std::optional(WriteCounts{number(row[5]), number(row[6]), number(row[7])})
-                                     : std::nullopt,
-                       .checksum = "sum(hashtextextended(t.xmin::text || ROW(t.*)::text, 0))",
-                       .sql_name = qualified(*row[0], *row[1])});
+      signs.push_back(
+          {.name = {row[2] == "t" ? "" : *row[0], *row[1]},
+           .version = digest(row[3].value_or("")),
+           .rows = number_in(row[4]),
+           .counts = row[8] == "t" ? std::optional(WriteCounts{number_in(row[5]), number_in(row[6]), number_in(row[7])})
+                                   : std::nullopt,
+           .checksum = "sum(hashtextextended(t.xmin::text || ROW(t.*)::text, 0))",
+           .sql_name = qualified(*row[0], *row[1])});
     }
     return signs;
   }
@@ -98,18 +98,13 @@ class PostgresInspector final : public Inspector {
       facts.columns.push_back(
           {cursor_kind(table.types.at(facts.columns.size())), row[0] == "t",
            assigns(row[1].value_or(""), "new.", table.relation.columns.at(facts.columns.size()).name), false,
-           row[2] == "t", std::max<int64_t>(number(row[3]), 1), row[4].value_or("")});
+           row[2] == "t", std::max<int64_t>(number_in(row[3]), 1), row[4].value_or("")});
     }
     TG_TRY(pool_.finish(std::move(transaction)));
     return facts;
   }
 
-  Result<Names> ask(const std::string& sql) override {
-    const Rows rows = TG_TRY(session_->query(sql));
-    Names values;
-    for (const auto& value : rows.empty() ? Row() : rows[0]) values.push_back(value.value_or(""));
-    return values;
-  }
+  Result<Names> ask(const std::string& sql) override { return first_row_of(TG_TRY(session_->query(sql))); }
 
   Result<SourceClock> clock() override { return read_clock(*session_); }
   std::string literal(CursorKind kind, int64_t value) const override { return cursor_literal(kind, value); }
@@ -156,11 +151,12 @@ class PostgresInspector final : public Inspector {
     bool is_unlimited = false;
     for (const Row& row : TG_TRY(session_->query(slots_sql))) {
       is_unlimited = row[3] == "t";
-      findings.push_back({number(row[2]) >= much_wal,
-                          fmt::format("slot {} holds {} of WAL{}", printable(*row[0]), format_bytes(number(row[2])),
+      findings.push_back({number_in(row[2]) >= much_wal,
+                          fmt::format("slot {} holds {} of WAL{}", printable(*row[0]), format_bytes(number_in(row[2])),
                                       row[1] == "t" ? "" : ", and nothing is reading it now"),
                           fmt::format("run its pipeline; or, if nothing needs it: SELECT pg_drop_replication_slot({});",
-                                      enclose(*row[0], '\''))});
+                                      enclose(*row[0], '\'')),
+                          row[0]->starts_with("tidegate")});
     }
     if (is_unlimited)
       findings.push_back({false, "nothing limits the WAL that a slot may hold",

@@ -23,7 +23,7 @@ class SnapshotLease final : public Lease {
       : pool_(pool), holder_(std::move(holder)), from_where_(std::move(from_where)), counts_(counts) {}
 
   Result<int64_t> expected_rows() override {
-    if (counts_) return number(TG_TRY(holder_->one_row("SELECT count(*)" + from_where_))[0]);
+    if (counts_) return number_in(TG_TRY(holder_->one_row("SELECT count(*)" + from_where_))[0]);
     const Json plan = TG_TRY(parse_json(*TG_TRY(holder_->one_row("EXPLAIN (FORMAT JSON) SELECT" + from_where_))[0]));
     return plan.at(0).at("Plan").at("Plan Rows").get<int64_t>();
   }

@@ -127,6 +127,7 @@ void TapCatalog::select(size_t stream, const TableSpec& spec, std::optional<Meth
   };
   Names unlisted = streams_[stream].columns;
   for (Json& part : entry["metadata"]) {
+    if (!part.is_object()) continue;
     const Json& breadcrumb = part["breadcrumb"];
     if (breadcrumb.size() != 2 || !breadcrumb[1].is_string() || !part["metadata"].is_object()) continue;
     const auto column = breadcrumb[1].get<std::string>();

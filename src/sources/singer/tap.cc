@@ -7,7 +7,7 @@
 #include <ranges>
 
 #include "base/interrupt.h"
-#include "sources/singer/secrets.h"
+#include "base/secrets.h"
 #include "sources/values/json_tape.h"
 
 namespace tidegate {

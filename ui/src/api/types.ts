@@ -13,7 +13,6 @@ export type LiveRun = Schemas["LiveRun"];
 export type Model = Schemas["Model"];
 export type Overview = Schemas["Overview"];
 export type Partition = Schemas["Partition"];
-export type PartitionState = Schemas["PartitionState"];
 export type Partitions = Schemas["Partitions"];
 export type PastRun = Schemas["PastRun"];
 export type Pipeline = Schemas["Pipeline"];

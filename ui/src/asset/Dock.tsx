@@ -1,6 +1,6 @@
 import { Square, X } from "lucide-react";
 import { type ReactNode, useState } from "react";
-import { useActivity, useJob } from "../api/queries";
+import { useActivity, useJob, useOverview } from "../api/queries";
 import type { Asset, Job, LiveRun, Verdict } from "../api/types";
 import { count, plural } from "../format";
 import { Failure } from "../parts/Notice";
@@ -52,6 +52,7 @@ function Outcome({ job }: { job: Job }): ReactNode {
 export function Dock({ asset }: { asset: Asset }): ReactNode {
   const activity = useActivity();
   const jobs = activity?.jobs.filter((job) => job.name === asset.name) ?? [];
+  const { data: overview } = useOverview();
   const ended = jobs.filter((job) => job.ended_at);
   const [dismissed, setDismissed] = useState<string[]>();
   if (activity && !dismissed) setDismissed(ended.map((job) => job.id));
@@ -65,14 +66,16 @@ export function Dock({ asset }: { asset: Asset }): ReactNode {
 
   if (current ?? run) {
     const name = current?.name ?? run?.name ?? asset.name;
+    const kind =
+      name === asset.name ? asset.kind : (overview?.assets.find((one) => one.name === name)?.kind ?? "workflow");
     return (
       <section className="dock" aria-label="Activity">
         <header role="status">
           <Badge state={current?.state ?? "running"} />
           <OrderButton
             icon={Square}
-            label={name === asset.name ? "Cancel" : `Cancel the workflow ${name}`}
-            order={{ kind: name === asset.name ? asset.kind : "workflow", name, command: "cancel" }}
+            label={name === asset.name ? "Cancel" : `Cancel the ${kind} ${name}`}
+            order={{ kind, name, command: "cancel" }}
           />
           <span className="clipped">
             {current ? (

@@ -15,7 +15,6 @@ const verifiable = ["postgres", "mysql", "mariadb", "sqlite", "database"];
 export function PipelinePage({ name }: { name: string }): ReactNode {
   const actions = (source: string | null): ReactNode => (
     <>
-      {" "}
       {verifiable.includes(source ?? "") && (
         <OrderButton icon={ShieldCheck} label="Verify" order={{ kind: "pipeline", name, command: "verify" }} />
       )}

@@ -15,8 +15,6 @@ namespace {
 
 using Id = arrow::Type;
 
-constexpr Misfit garbled = "arrived in a form that is not known";
-
 template <typename Number>
 Misfit append_number(ColumnBuilder& column, std::string_view text) {
   Number value = 0;

@@ -5,7 +5,7 @@
 
 namespace tidegate {
 
-// Adds the values of a tap's config that are under keys such as "password" or "api_key", and the passwords of its
+// Adds the values of a config that are under keys such as "password" or "api_key", and the passwords of its
 // URLs, each also as a log may have escaped it.
 void collect_secrets(const Json& config, Names& secrets);
 

@@ -1,4 +1,4 @@
-#include "sources/singer/secrets.h"
+#include "base/secrets.h"
 
 #include <arrow/util/uri.h>
 
