@@ -63,7 +63,8 @@ def test_each_fault_of_a_cursor_is_mended_by_its_sql(project, source):
     table, cursor = quoted(source, "Odd 't'"), quoted(source, "Updated At")
     make(source, table, rows=20, times=("created_at", "Updated At"))
     project.pipeline(source, incremental("Odd 't'", "Updated At"))
-    mend(project, source, "index")
+    if not source.url.startswith("sqlite:"):
+        mend(project, source, "index")
     write(source, f"UPDATE {table} SET {cursor} = '2024-06-01 00:00:00' WHERE id = 20")
     values = {"null_cursor": "NULL", "future_cursor": "'2037-01-01 00:00:00'", "old_cursor": "'2001-01-01 00:00:00'"}
     for name, value in values.items():
@@ -126,8 +127,18 @@ def test_a_zero_date_counts_as_null(project, source):
 def test_the_indexes_for_two_tables_have_two_names(project, lite):
     for table in ("注文", "顧客"):
         make(lite, table, rows=1)
-        project.pipeline(lite, incremental(table, "updated_at"))
+        lite.sql(f"ALTER TABLE {table} ADD version int NOT NULL DEFAULT 1")
+        project.pipeline(lite, incremental(table, "version"))
         mend(project, lite, "index")
+
+
+@pytest.mark.parametrize("cursor", ["id", "at"])
+def test_sqlite_is_offered_neither_a_log_nor_an_index_that_a_run_could_not_use(project, lite, cursor):
+    lite.sql("CREATE TABLE t (id integer PRIMARY KEY, at timestamp NOT NULL)")
+    project.pipeline(lite, incremental("t", cursor))
+    assert check(project) == {}
+    notes = check(project, severity="note")
+    assert "deletes" in notes and not any("log_based" in note["fix"] for note in notes.values())
 
 
 def test_writes_that_an_id_misses_are_mended_by_the_yaml(project, pg):

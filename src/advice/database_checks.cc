@@ -47,10 +47,12 @@ class TableChecks {
                          : "name a timestamp, a date or an integer; or replication_method: full");
       return {};
     }
-    if (!cursor.is_indexed && !table_.is_view)
+    // No index serves a cursor that is compared through a function.
+    const bool could_use_index = inspector_.comparable(source_.cursor, *cursor.kind) == source_.cursor;
+    if (could_use_index && !cursor.is_indexed && !table_.is_view)
       add(true, "index", fmt::format("{} has no index, so every run scans the table", quote(source_.cursor)),
           inspector_.sql_to_index(table_, source_.cursor));
-    if (source_.method == Method::incremental) check_writes(cursor);
+    if (source_.method == Method::incremental) check_writes(cursor, source.log() != nullptr);
     return check_values(cursor);
   }
 
@@ -97,11 +99,12 @@ class TableChecks {
         "primary_key: [COLUMN, ...]   # or [] if rows are only ever added; or replication_method: full");
   }
 
-  void check_writes(const ColumnFacts& cursor) {
+  void check_writes(const ColumnFacts& cursor, bool has_log) {
     const std::string updated = updated_column(table_);
     const bool is_id = cursor.kind == CursorKind::id && !cursor.is_stamped && updated != source_.cursor;
-    const std::string other =
-        updated.empty() ? "replication_method: log_based   # or full" : "replication_key: " + updated;
+    const std::string method = has_log ? "log_based" : "full";
+    const std::string other = !updated.empty() ? "replication_key: " + updated
+                                               : "replication_method: " + method + (has_log ? "   # or full" : "");
     if (is_id && (!sign_.counts || sign_.counts->updates > 0)) {
       add(sign_.counts.has_value(), "id_cursor",
           sign_.counts
@@ -113,7 +116,7 @@ class TableChecks {
       add(sign_.counts.has_value(), "deletes",
           sign_.counts ? fmt::format("it has had {}, which a cursor misses", counted(sign_.counts->deletes, "delete"))
                        : "a cursor misses deletes, and the server does not say whether there are any",
-          has_key_ ? "detect_deletes: true   # or replication_method: log_based" : "replication_method: full");
+          has_key_ ? "detect_deletes: true   # or replication_method: " + method : "replication_method: full");
     }
     if (cursor.cached > 1) {
       add(true, "cached_sequence",

@@ -103,8 +103,8 @@ class CsvReader final : public TextReader {
     }));
     if (layout_.title_rows > 0) {
       survey.warnings.push_back(
-          fmt::format("{} above its header left out; `skip_rows` says how many lines there are",
-                      counted(layout_.title_rows, "line") + (layout_.title_rows > 1 ? " were" : " was")));
+          fmt::format("{} above its header {} left out; `skip_rows` says how many lines there are",
+                      counted(layout_.title_rows, "line"), layout_.title_rows > 1 ? "were" : "was"));
     }
     if (headers > 0) survey.warnings.emplace_back("lines that repeat its header were left out");
     conclude(all, survey);
