@@ -249,16 +249,14 @@ Result<void> ChangeWriter::record_deletes(uint32_t file, int64_t first_row, cons
   const std::vector<const Match*> current = current_versions(matches, rows->num_rows());
   std::vector<int64_t> copies(rows->num_rows());
   std::vector<bool> met_before(rows->num_rows());
-  std::vector<bool> met_here(rows->num_rows());  // Not so a row that another engine has deleted.
   for (const Match& match : matches) {
     copies[match.row] += match.is_delete ? -1 : 1;
     if (match.file < file || (match.file == file && match.position < first_row)) met_before[match.row] = true;
-    if (match.file == file && match.position < first_row + rows->num_rows()) met_here[match.row] = true;
   }
   std::vector<uint32_t> chosen;
   for (uint32_t row = 0; row < copies.size(); ++row) {
     const int64_t count = load_.key_.empty() ? copies[row] : static_cast<int64_t>(current[row] != nullptr);
-    if (met_here[row] && !met_before[row] && count > 0) chosen.insert(chosen.end(), count, row);
+    if (!met_before[row] && count > 0) chosen.insert(chosen.end(), count, row);
   }
   return record({.rows = TG_TRY(take_rows(rows, chosen, true)), .kinds = std::vector(chosen.size(), Change::remove)});
 }
