@@ -211,6 +211,30 @@ def test_types_of_a_result(model, output):
     model.check((1, *(one[2] for one in TYPES)), (2, *[None] * len(TYPES)))
 
 
+def test_values_are_the_same_within_a_list_or_a_struct(model):
+    members = ", ".join(f"c{i}: [NULL, {sql}, {sql}]" for i, (sql, _, _) in enumerate(TYPES) if "MAP" not in sql)
+    model.define(f"SELECT {{{members}}} AS s FROM range(2)")
+    model.run()
+    wanted = {f"c{i}": [None, value, value] for i, (sql, _, value) in enumerate(TYPES) if "MAP" not in sql}
+    model.check((wanted,), (wanted,))
+
+
+def test_booleans_keep_their_values_at_any_depth(model):
+    columns = "i, b, [b, NULL, NOT b] AS l, [b, b]::BOOL[2] AS a, {x: [{y: b}]} AS s, MAP {'k': b} AS m"
+    model.define(f"SELECT {columns} FROM (SELECT i, i % 3 = 1 AS b FROM range(5000) AS r(i))")
+    model.run()
+    flags = [(i, i % 3 == 1) for i in range(5000)]
+    model.check(*((i, b, [b, None, not b], [b, b], {"x": [{"y": b}]}, f'{{"k":{str(b).lower()}}}') for i, b in flags))
+
+
+def test_lists_with_large_offsets_stay_lists(model):
+    sql = "FROM (VALUES ([1, 2], [true, NULL]), ([3], [false])) AS t(numbers, flags)"
+    model.define(sql, pre_exec="SET GLOBAL arrow_large_buffer_size = true")
+    model.run()
+    assert model.types() == {"numbers": "list<int>", "flags": "list<boolean>"}
+    model.check(([1, 2], [True, None]), ([3], [False]))
+
+
 def test_an_interval_becomes_text_and_a_bare_null_has_a_column(model):
     model.define("SELECT INTERVAL 1 DAY AS i, NULL AS n, [] AS l")
     model.run()

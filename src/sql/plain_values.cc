@@ -33,9 +33,12 @@ Result<Data> checked_times(const Data& values, int64_t earliest, int64_t latest)
   return values;
 }
 
-Result<Data> plain_extension(const Data& values) {
+Result<Data> plain_extension(const Data& values, bool is_member) {
   const auto& type = static_cast<const arrow::ExtensionType&>(*values->type);
   if (type.extension_name() == "arrow.bool8") {
+    // Within a list, struct or map, the DuckDB that we pin declares bytes and sends bits. Its pull request 23190 ends
+    // that.
+    if (is_member) return with_type(values, arrow::boolean());
     arrow::BooleanBuilder flags;
     TG_TRY(checked(flags.Reserve(values->length)));
     const Data bytes = with_type(values, type.storage_type());
@@ -53,9 +56,9 @@ Result<Data> plain_extension(const Data& values) {
   return numbers;
 }
 
-Result<Data> plain(const Data& values) {
+Result<Data> plain(const Data& values, bool is_member) {
   const arrow::DataType& type = *values->type;
-  if (type.id() == Id::EXTENSION) return plain_extension(values);
+  if (type.id() == Id::EXTENSION) return plain_extension(values, is_member);
   if (type.id() == Id::DATE32) return checked_times<int32_t>(values, day_of(earliest_time), day_of(latest_time));
   if (type.id() == Id::TIMESTAMP) {
     const auto& stamp = static_cast<const arrow::TimestampType&>(type);
@@ -71,7 +74,7 @@ Result<Data> plain(const Data& values) {
   Data nested = values->Copy();
   arrow::FieldVector members;
   for (int i = 0; i < type.num_fields(); ++i) {
-    nested->child_data[i] = TG_TRY(plain(values->child_data[i]));
+    nested->child_data[i] = TG_TRY(plain(values->child_data[i], true));
     members.push_back(type.field(i)->WithType(nested->child_data[i]->type));
     if (members[i]->name().empty()) members[i] = members[i]->WithName("v" + std::to_string(i + 1));  // As row() has it.
   }
@@ -95,7 +98,7 @@ Result<Batch> plain_values(const Batch& rows) {
   arrow::FieldVector fields;
   arrow::ArrayDataVector columns;
   for (int i = 0; i < rows->num_columns(); ++i) {
-    Result<Data> values = plain(rows->column_data(i));
+    Result<Data> values = plain(rows->column_data(i), false);
     if (!values) return std::unexpected(within("column " + quote(rows->column_name(i)), values).error());
     fields.push_back(arrow::field(rows->column_name(i), (*values)->type));
     columns.push_back(*std::move(values));
