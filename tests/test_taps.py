@@ -56,6 +56,16 @@ def test_records_merge_by_key_within_and_across_runs(project, tap):
     assert project.contents() == before
 
 
+@pytest.mark.parametrize(
+    "stored, sent",
+    [([5, 6], [6, 7]), ([5, 6], [4, 5]), ([5, 6], [7, 8]), ([5, 6], [1, 5, 9]), ([2**63 - 1], [1, 2**63 - 1])],
+)
+def test_rising_keys_replace_the_stored_ones_that_they_touch(project, tap, stored, sent):
+    tap.run(schema(), *(record(key) for key in stored), state(t=1))
+    tap.run(schema(), *(record(key, "b") for key in sent), state(t=2))
+    project.table().check([(key, "b" if key in sent else "a") for key in {*stored, *sent}])
+
+
 def test_the_state_comes_back_digit_for_digit_and_stays_if_none_is_sent(tap):
     value = '{"lsn":123456789012345678901234567890,"at":0.10000000000000000001,"z":"é\\n","a":[1.0,null,{}]}'
     tap.run(schema(), record(1), f'{{"type": "STATE", "value": {value}}}')

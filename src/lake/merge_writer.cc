@@ -65,6 +65,16 @@ bool MergeWriter::keys_rise(const std::vector<Changes>& parts) {
   return rise;
 }
 
+// For keys that rise.
+Result<bool> MergeWriter::may_be_stored(const std::vector<Changes>& parts) {
+  const auto first = std::ranges::find_if(parts, [](const Changes& part) { return !part.kinds.empty(); });
+  if (load_.replaces_ || first == parts.end()) return false;
+  const int64_t least = *integer_at(*first->rows->column_data()[load_.key_[0]], 0);
+  return *greatest_ == INT64_MAX || std::ranges::any_of(*TG_TRY(load_.stored()), [&](const StoredFile& file) {
+    return bounds_in_manifest(file.data, *load_.stored_->field(load_.key_[0])).may_be_within(least, *greatest_ + 1);
+  });
+}
+
 Result<void> MergeWriter::flush() {
   TG_TRY(check_interrupt());
   chunk_bytes_ = 0;
@@ -72,7 +82,7 @@ Result<void> MergeWriter::flush() {
   if (parts.empty()) return {};
   const bool rise = keys_rise(parts);
   const auto removes = [](const Changes& part) { return std::ranges::contains(part.kinds, Change::remove); };
-  if (rise && load_.replaces_ && std::ranges::none_of(parts, removes)) {
+  if (rise && std::ranges::none_of(parts, removes) && !TG_TRY(may_be_stored(parts))) {
     for (Changes& part : parts) {
       std::ranges::fill(part.kinds, Change::insert);
       if (!with_history_) rows_.staged().counts.inserted += part.rows->num_rows();

@@ -21,6 +21,7 @@ class MergeWriter {
  private:
   Result<void> flush();
   bool keys_rise(const std::vector<Changes>& parts);
+  Result<bool> may_be_stored(const std::vector<Changes>& parts);
   Result<void> merge(Changes changes, bool among_own);
   Result<void> put(const Changes& changes);
 

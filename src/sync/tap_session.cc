@@ -115,7 +115,7 @@ Result<void> TapSession::take_line(std::string_view line) {
 Result<void> TapSession::take_message(const JsonValue& message, size_t bytes) {
   const JsonValue* named = message.find("type");
   if (named == nullptr) return fail("it is a message with no type");
-  const bool is_record = named->text == "RECORD";
+  const bool is_record = is_same_name(named->text, "RECORD");
   const std::string lowered = is_record ? std::string() : lower(named->text);
   const std::string_view type = is_record ? std::string_view("record") : lowered;
   if (type == "state") {

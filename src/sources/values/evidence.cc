@@ -156,15 +156,19 @@ bool Evidence::see(const JsonValue& value, bool zoned) {
 bool Evidence::see_members(const JsonValue& record, bool zoned) {
   bool learnt = see(object);
   const size_t before = fields_.size();
+  size_t count = before;
   size_t next = 0;  // Most records have their keys in one order.
   for (const JsonValue& member : record) {
-    if (fields_.size() > most_columns) break;
-    if (next >= fields_.size() || !is_same_name(fields_[next].name, member.key)) next = place_of(member.key);
+    if (next >= count || !is_same_name(fields_[next].name, member.key)) [[unlikely]] {
+      if (count > most_columns) break;
+      next = place_of(member.key);
+      count = fields_.size();
+    }
     Evidence& known = fields_[next++].evidence;
     // `see` asks the same, but this spares most values the call.
     if (!plainly_covers(known, known.whole_, member)) learnt |= known.see(member, zoned);
   }
-  return learnt || fields_.size() != before;
+  return learnt || count != before;
 }
 
 void Evidence::add(const Evidence& other) {

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 #include <simdjson.h>
 
-#include <bit>
-
 #include "base/json.h"
 #include "base/text.h"
+#include "sources/values/json_pattern.h"
+#include "sources/values/json_token.h"
 
 namespace tidegate {
 namespace {
@@ -15,39 +15,6 @@ namespace lazy = simdjson::ondemand;
 using Kind = JsonValue::Kind;
 
 static_assert(JsonTape::padding >= simdjson::SIMDJSON_PADDING);
-
-// Flattened, as is the loop over members: the compiler would leave calls in what runs for every character.
-[[gnu::flatten]] bool is_number(std::string_view text) {
-  const auto take = [&](char c) {
-    const bool found = text.starts_with(c);
-    text.remove_prefix(found ? 1 : 0);
-    return found;
-  };
-  const auto digits = [&] {
-    const size_t before = text.size();
-    while (!text.empty() && text[0] >= '0' && text[0] <= '9') text.remove_prefix(1);
-    return text.size() < before;
-  };
-  take('-');
-  if (!take('0') && !digits()) return text == "NaN" || text == "Infinity";
-  if (take('.') && !digits()) return false;
-  if (!take('e') && !take('E')) return text.empty();
-  if (!take('+')) take('-');
-  return digits() && text.empty();
-}
-
-// As JsonValue::small, with no branch on its length. Eight bytes must be readable.
-int64_t small_number(std::string_view text) {
-  static_assert(std::endian::native == std::endian::little);
-  if (text.size() > 8 || (text[0] == '0' && text.size() > 1)) return -1;
-  uint64_t digits = 0;
-  std::memcpy(&digits, text.data(), sizeof digits);
-  digits = (digits ^ 0x3030303030303030) << (64 - 8 * text.size());  // What follows it goes, and zeros lead.
-  if (((digits | (digits + 0x7676767676767676)) & 0x8080808080808080) != 0) return -1;
-  const uint64_t pairs = (digits * 10 + (digits >> 8)) & 0x00FF00FF00FF00FF;
-  const uint64_t fours = (pairs * 100 + (pairs >> 16)) & 0x0000FFFF0000FFFF;
-  return static_cast<uint32_t>(fours * 10000 + (fours >> 32));
-}
 
 void write_string(std::string_view text, std::string& out) {
   const auto needs_escape = [](unsigned char c) { return c < 0x20 || c == '"' || c == '\\'; };
@@ -76,13 +43,6 @@ void write(const JsonValue& value, std::string& out) {
 }
 
 }  // namespace
-
-[[gnu::flatten]] const JsonValue* JsonValue::find(std::string_view name) const {
-  for (const JsonValue& member : *this) {
-    if (is_same_name(member.key, name)) return member.is_null() ? nullptr : &member;
-  }
-  return nullptr;
-}
 
 std::string JsonValue::json() const {
   std::string out;
@@ -119,12 +79,7 @@ class JsonTape::Parser {
       // Either way it must be taken: simdjson would pass over one that has a colon after it, with all that follows.
       return has_escapes_ ? value.get_string(mends_).get(text) : value.get_raw_json_string().error();
     }
-    const int64_t small = small_number(token);
-    const Kind kind = small >= 0 || is_number(token)        ? Kind::number
-                      : token == "true" || token == "false" ? Kind::boolean
-                                                            : Kind::null;
-    values_.emplace_back(kind, 1, key, token, small);
-    return kind != Kind::null || token == "null" ? simdjson::SUCCESS : simdjson::TAPE_ERROR;
+    return take_bare_token(token, values_.emplace_back(Kind::null, 1, key)) ? simdjson::SUCCESS : simdjson::TAPE_ERROR;
   }
 
   [[gnu::noinline]] simdjson::error_code take_nested(lazy::value& value, bool is_object, std::string_view key,
@@ -166,15 +121,17 @@ class JsonTape::Parser {
   bool has_escapes_ = false;
 };
 
-JsonTape::JsonTape() : parser_(std::make_unique<Parser>()) {}
+JsonTape::JsonTape() : parser_(std::make_unique<Parser>()), pattern_(std::make_unique<JsonPattern>()) {}
 JsonTape::~JsonTape() = default;
 
 Result<const JsonValue*> JsonTape::parse_padded(std::string_view text) {
+  mended_ = false;
+  if (const JsonValue* like_the_last = pattern_->match(text)) return like_the_last;
   simdjson::error_code error = parser_->parse(text, false);
   mended_ = error == simdjson::STRING_ERROR;
   if (mended_) error = parser_->parse(text, true);
   switch (error) {
-    case simdjson::SUCCESS: return parser_->root();
+    case simdjson::SUCCESS: pattern_->learn(text, *parser_->root()); return parser_->root();
     case simdjson::DEPTH_ERROR: return fail(fmt::format("is nested deeper than {} levels", most_levels));
     case simdjson::UTF8_ERROR: return fail("is not UTF-8");
     case simdjson::SCALAR_DOCUMENT_AS_VALUE: return fail("is not a JSON object");

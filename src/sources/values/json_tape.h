@@ -15,11 +15,11 @@ namespace tidegate {
 [[gnu::always_inline]] inline bool is_same_name(std::string_view a, std::string_view b) {
   const size_t size = a.size();
   if (size != b.size()) return false;
-  const auto ends_match = [&](size_t width) {
+  const auto ends_match = [&] [[gnu::always_inline]] (size_t width) {
     return std::memcmp(a.data(), b.data(), width) == 0 &&
            std::memcmp(a.data() + size - width, b.data() + size - width, width) == 0;
   };
-  if (size >= 8) return size <= 16 ? ends_match(8) : a == b;
+  if (size >= 8) return size <= 16 ? ends_match(8) : size <= 32 ? ends_match(16) : a == b;
   return size >= 4 ? ends_match(4) : size >= 2 ? ends_match(2) : a == b;
 }
 
@@ -51,11 +51,18 @@ struct JsonValue {
   Iterator end() const { return Iterator(this + size); }
 
   // Null if there is no such member, or it is null.
-  const JsonValue* find(std::string_view name) const;
+  [[gnu::always_inline]] const JsonValue* find(std::string_view name) const {
+    for (const JsonValue& member : *this) {
+      if (is_same_name(member.key, name)) return member.is_null() ? nullptr : &member;
+    }
+    return nullptr;
+  }
 
   // On one line, with every digit of its numbers.
   std::string json() const;
 };
+
+class JsonPattern;
 
 // Parses one text after another into the same memory. It takes NaN and Infinity, as Python writes them.
 class JsonTape {
@@ -80,6 +87,7 @@ class JsonTape {
   class Parser;
 
   std::unique_ptr<Parser> parser_;
+  std::unique_ptr<JsonPattern> pattern_;
   std::string copy_;
   bool mended_ = false;
 };
