@@ -184,10 +184,11 @@ Result<void> ChangeWriter::truncate() {
   for (uint32_t file = 0; file < files; ++file) {
     const Match in_file{.file = file};
     const RowPlace place = rows_.place_of(&in_file);
-    int64_t first_row = 0;
+    int64_t end_row = 0;
     TG_TRY(scan_file(*place.folder, *place.file, arrow::schema(fields), {}, [&](const Batch& rows) -> Result<void> {
       const Batch wide = TG_TRY(conform(rows, load_.options_.layout.columns));
-      return record_deletes(file, std::exchange(first_row, first_row + rows->num_rows()), wide);
+      const int64_t first_row = std::exchange(end_row, end_row + rows->num_rows());
+      return record_deletes(file, first_row, end_row, wide);
     }));
   }
   return {};
@@ -228,7 +229,7 @@ Result<void> ChangeWriter::remove_where(const RowFilter& filter, const Staged::B
 Result<void> ChangeWriter::record_picked(uint32_t file, uint32_t first_row, const Batch& stored,
                                          const std::vector<uint32_t>& picked) {
   const Batch rows = TG_TRY(conform(TG_TRY(take_rows(stored, picked)), load_.options_.layout.columns));
-  if (load_.key_.empty()) return record_deletes(file, first_row, rows);
+  if (load_.key_.empty()) return record_deletes(file, first_row, first_row + stored->num_rows(), rows);
   const KeyIndex index(*rows, load_.key_);
   const std::vector<Match> matches = TG_TRY(rows_.find(*rows, index, load_.key_, false));
   const std::vector<const Match*> current = current_versions(matches, picked.size());
@@ -240,8 +241,9 @@ Result<void> ChangeWriter::record_picked(uint32_t file, uint32_t first_row, cons
   return record({.rows = TG_TRY(take_rows(rows, chosen)), .kinds = std::vector(chosen.size(), Change::remove)});
 }
 
-// For those of some stored `rows` that are current. A key is dealt with where its first version lies, and so once.
-Result<void> ChangeWriter::record_deletes(uint32_t file, int64_t first_row, const Batch& rows) {
+// For those of `rows`, which lie from `first_row` to before `end_row`, that are current. A key is dealt with where the
+// first of its versions lies that no position delete has removed, and so once.
+Result<void> ChangeWriter::record_deletes(uint32_t file, int64_t first_row, int64_t end_row, const Batch& rows) {
   std::vector<int> key = load_.key_;
   for (int column = 0; load_.key_.empty() && column < rows->num_columns(); ++column) key.push_back(column);
   const KeyIndex index(*rows, key);
@@ -249,14 +251,16 @@ Result<void> ChangeWriter::record_deletes(uint32_t file, int64_t first_row, cons
   const std::vector<const Match*> current = current_versions(matches, rows->num_rows());
   std::vector<int64_t> copies(rows->num_rows());
   std::vector<bool> met_before(rows->num_rows());
+  std::vector<bool> met_here(rows->num_rows());
   for (const Match& match : matches) {
     copies[match.row] += match.is_delete ? -1 : 1;
     if (match.file < file || (match.file == file && match.position < first_row)) met_before[match.row] = true;
+    if (match.file == file && match.position >= first_row && match.position < end_row) met_here[match.row] = true;
   }
   std::vector<uint32_t> chosen;
   for (uint32_t row = 0; row < copies.size(); ++row) {
     const int64_t count = load_.key_.empty() ? copies[row] : static_cast<int64_t>(current[row] != nullptr);
-    if (!met_before[row] && count > 0) chosen.insert(chosen.end(), count, row);
+    if (met_here[row] && !met_before[row] && count > 0) chosen.insert(chosen.end(), count, row);
   }
   return record({.rows = TG_TRY(take_rows(rows, chosen, true)), .kinds = std::vector(chosen.size(), Change::remove)});
 }

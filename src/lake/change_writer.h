@@ -31,7 +31,7 @@ class ChangeWriter final : public ChangeSink {
   Result<void> mirror_keyed(const Changes& changes, const std::vector<Batch>& whole);
   Result<void> mirror_keyless(const Changes& changes);
   Result<void> record(Changes changes);
-  Result<void> record_deletes(uint32_t file, int64_t first_row, const Batch& rows);
+  Result<void> record_deletes(uint32_t file, int64_t first_row, int64_t end_row, const Batch& rows);
   Result<void> record_picked(uint32_t file, uint32_t first_row, const Batch& stored,
                              const std::vector<uint32_t>& picked);
   Result<void> write_some(const std::vector<Batch>& batches, std::span<const uint32_t> chosen, size_t lane);

@@ -130,6 +130,29 @@ TEST_P(LoggedLoad, random_changes_agree_with_a_model_however_they_are_cut_into_c
 INSTANTIATE_TEST_SUITE_P(Layouts, LoggedLoad,
                          testing::Combine(testing::Values(WriteMode::merge, WriteMode::append), testing::Bool()));
 
+TEST(ChangeWriter, a_version_under_a_position_delete_does_not_get_its_row_deleted_twice) {
+  for (const bool keyed : {true, false}) {
+    Lake lake{.layout = {.columns = columns(), .key = keyed ? Names{"id"} : Names(), .mode = WriteMode::append}};
+    const auto insert = [&](const Row& row) {
+      must(lake.load(1 << 20, [&](ChangeWriter& writer) {
+        return writer.take(changes_of({{Change::insert, row}, {Change::insert, {1, 1, 1}}}));
+      }));
+    };
+    insert({2, 2, 2});
+    {
+      // As another engine would.
+      const auto load = must(Load::begin(lake.table, {.layout = lake.layout}));
+      Staged erased;
+      erased.superseded[0].add(1);
+      must(load->commit({erased}, "bookmark", true));
+    }
+    insert({3, 3, 3});
+    const Committed committed = must(lake.load(1 << 20, [](ChangeWriter& writer) { return writer.truncate(); }));
+    EXPECT_EQ(committed.counts.deleted, 3);
+    EXPECT_EQ(read_rows(lake.table), Rows());
+  }
+}
+
 TEST(ChangeWriter, a_change_that_needs_a_row_that_is_not_there_asks_for_a_copy) {
   for (const bool keyed : {true, false}) {
     Lake lake{.layout = {.columns = columns(), .key = keyed ? Names{"id"} : Names()}};

@@ -263,6 +263,17 @@ TEST(DataWriter, puts_each_row_in_a_file_of_its_partition_in_whatever_order_they
   }
 }
 
+TEST(KeylessLoad, rows_whose_columns_are_all_new_are_all_added) {
+  const Lake lake{.layout = {.columns = columns()}};
+  must(lake.load(Scope::whole, Rows()));
+  Table table = must(Table::open(lake.store, "t"));
+  const auto load = must(Load::begin(table, {.layout = lake.layout, .evolution = Evolution{.added = {"id", "value"}}}));
+  TaskWriter writer(*load);
+  for (int i = 0; i < 2; ++i) must(writer.upsert(batch_of({1, 2})));
+  must(load->commit({must(writer.finish())}, "bookmark", false));
+  EXPECT_EQ(lake.rows().count(Row(1, 2)), 2U);
+}
+
 TEST(Fingerprint, is_the_same_in_every_release) {
   Fingerprint fingerprint;
   fingerprint.add(*batch_of({1, 2}));

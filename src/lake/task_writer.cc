@@ -149,7 +149,8 @@ Result<void> TaskWriter::merge_keyed(const Batch& rows) {
 }
 
 Result<void> TaskWriter::merge_keyless(const Batch& rows) {
-  // Stored rows have no values for new columns, so they are told apart without them.
+  // Stored rows have no values for new columns, so they are told apart without them. With no others, none can match.
+  if (load_.lasting_.empty()) return write(rows, Op::insert);
   const KeyIndex index(*rows, load_.lasting_);
   const auto count = static_cast<uint32_t>(rows->num_rows());
   std::vector<uint32_t> first_unmatched(count, KeyIndex::absent);  // Of each set of equal rows, by its first.
