@@ -224,3 +224,14 @@ def test_everything_that_a_commit_names_is_synced_before_it(project, pg):
     for i, call in enumerate(calls):
         if call.startswith("rename"):
             assert calls[i - 1].startswith("fsync") and calls[i + 1] == f"fsync {call.split()[1].rpartition('/')[0]}"
+
+
+def test_a_folder_whose_maker_was_killed_before_it_synced_the_name_is_synced_by_the_next_run(project, shop):
+    folder = project.table().folder
+    folder.mkdir(parents=True)
+    counter = FileFault(project)
+    project.run(env=counter.env)
+    calls = counter.calls()
+    first_inside = next(i for i, call in enumerate(calls) if f" {folder}/" in call)
+    assert f"fsync {folder.parent}" in calls[:first_inside]
+    project.table().check(shop.rows("t"))

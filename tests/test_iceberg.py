@@ -1,6 +1,7 @@
 """The tables are sound Iceberg, and stay so when other engines work on them."""
 
 import json
+import os
 import shutil
 from decimal import Decimal
 
@@ -53,6 +54,14 @@ def avro(uri):
     with open(uri.removeprefix("file://"), "rb") as file:
         reader = fastavro.reader(file)
         return reader.metadata, list(reader)
+
+
+def write_avro(uri, header, records):
+    """Returns the file's size."""
+    path = uri.removeprefix("file://")
+    with open(path, "wb") as file:
+        fastavro.writer(file, json.loads(header["avro.schema"]), records, metadata=dict(header))
+    return os.path.getsize(path)
 
 
 def live_files(table):
@@ -209,6 +218,27 @@ def test_the_bookmark_outlives_a_compaction_but_not_another_engines_edit(project
     FolderCatalog(loaded).open().overwrite(loaded.arrow().slice(1))
     assert "another engine has made it or changed its rows" in project.error(status=1)
     assert "bring it up to date first" in project.error("maintain", status=1)
+
+
+def test_a_manifest_that_is_written_anew_keeps_what_another_engine_said_of_its_files(project, lite):
+    lite.sql("CREATE TABLE t (id int PRIMARY KEY, at bigint); INSERT INTO t VALUES (1, 1), (2, 2)")
+    project.pipeline(lite, incremental("t", "at", partition_by=["id"]))
+    project.run()
+    table = project.table()
+    listing = table.iceberg().current_snapshot().manifest_list
+    list_header, (manifest,) = avro(listing)
+    header, entries = avro(manifest["manifest_path"])
+    for entry in entries:
+        entry["data_file"] |= {"sort_order_id": 0, "key_metadata": b"\x00\xff"}
+    manifest["manifest_length"] = write_avro(manifest["manifest_path"], header, entries)
+    write_avro(listing, list_header, [manifest])
+
+    lite.sql("UPDATE t SET at = 3 WHERE id = 1")
+    project.run()
+    _, manifests = avro(table.iceberg().current_snapshot().manifest_list)
+    assert manifest["manifest_path"] not in [other["manifest_path"] for other in manifests]
+    found = {file["partition"]["id"]: (file["sort_order_id"], file["key_metadata"]) for file in live_files(table)}
+    assert found == {1: (None, None), 2: (0, b"\x00\xff")}
 
 
 def test_a_lake_that_was_moved_can_be_queried_and_is_mended_by_a_reload(project, lite, loaded):

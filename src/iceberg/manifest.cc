@@ -101,6 +101,8 @@ Json file_to_json(const DataFile& file, const PartitionSpec& spec) {
                {"record_count", file.rows},
                {"file_size_in_bytes", file.bytes},
                {"split_offsets", file.split_offsets.empty() ? Json() : Json(file.split_offsets)},
+               {"sort_order_id", value_or_null(file.sort_order_id)},
+               {"key_metadata", value_or_null(file.key_metadata)},
                {"referenced_data_file", value_or_null(file.sole_target())}};
   for_each_statistic([&](const char* name, auto member) {
     Json& pairs = json[name] = Json::array();
@@ -120,7 +122,9 @@ DataFile file_from_json(const Json& json, const PartitionSpec& spec) {
                 .partition = partition_from_avro(spec, json.at("partition")),
                 .rows = json.at("record_count").get<int64_t>(),
                 .bytes = json.at("file_size_in_bytes").get<int64_t>(),
-                .split_offsets = optional_member<Offsets>(json, "split_offsets").value_or(Offsets{})};
+                .split_offsets = optional_member<Offsets>(json, "split_offsets").value_or(Offsets{}),
+                .sort_order_id = optional_member<int>(json, "sort_order_id"),
+                .key_metadata = optional_member<std::string>(json, "key_metadata")};
   for_each_statistic([&](const char* name, auto member) {
     if (!json.contains(name)) return;
     for (const Json& pair : json.at(name)) {

@@ -37,6 +37,9 @@ struct DataFile {
   int64_t bytes = 0;
   std::map<int, ColumnStats> columns;  // By field id.
   std::vector<int64_t> split_offsets;
+  // Only other engines' files have these, which are kept when a manifest is written anew.
+  std::optional<int> sort_order_id;
+  std::optional<std::string> key_metadata;
 
   // For position deletes that all lie in one data file: that file's URI.
   std::optional<std::string> sole_target() const;

@@ -15,11 +15,15 @@ namespace {
 constexpr int format_version = 2;
 constexpr int before_first_partition_id = 999;
 
+Micros time_of(const Json& entry) {
+  return std::clamp<int64_t>(entry.at("timestamp-ms").get<int64_t>(), 0, latest_time / 1000) * 1000;
+}
+
 Snapshot snapshot_from_json(const Json& json) {
   return {.id = json.at("snapshot-id").get<int64_t>(),
           .parent_id = optional_member<int64_t>(json, "parent-snapshot-id"),
           .sequence_number = json.value("sequence-number", int64_t{0}),
-          .made_at = std::clamp<int64_t>(json.at("timestamp-ms").get<int64_t>(), 0, latest_time / 1000) * 1000,
+          .made_at = time_of(json),
           .schema_id = optional_member<int>(json, "schema-id"),
           .manifest_list = json.at("manifest-list").get<std::string>(),
           .summary = json.at("summary").get<Properties>()};
@@ -174,7 +178,7 @@ const Snapshot* TableMetadata::snapshot(std::optional<int64_t> id) const {
 std::vector<TableMetadata::HistoryEntry> TableMetadata::history() const {
   std::vector<HistoryEntry> entries;
   for (const Json& entry : list_in(document_, "snapshot-log")) {
-    entries.push_back({entry.at("timestamp-ms").get<int64_t>() * 1000, entry.at("snapshot-id").get<int64_t>()});
+    entries.push_back({time_of(entry), entry.at("snapshot-id").get<int64_t>()});
   }
   return entries;
 }

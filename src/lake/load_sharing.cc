@@ -38,7 +38,8 @@ struct Wire<iceberg::PartitionValue> {
 TG_WIRE(iceberg::Transform, kind, width);
 TG_WIRE(iceberg::PartitionRule, column, transform);
 TG_WIRE(iceberg::ColumnStats, bytes, values, nulls, nans, least, greatest);
-TG_WIRE(iceberg::DataFile, content, uri, format, spec_id, partition, rows, bytes, columns, split_offsets);
+TG_WIRE(iceberg::DataFile, content, uri, format, spec_id, partition, rows, bytes, columns, split_offsets, sort_order_id,
+        key_metadata);
 TG_WIRE(RowCounts, inserted, updated, deleted);
 TG_WIRE(Fingerprint, rows, hash);
 TG_WIRE(Staged::Adopted, file, gone);

@@ -103,11 +103,19 @@ Result<void> sync_folder(const fs::path& folder) {
   return TG_TRY(File::open(folder, O_RDONLY | O_DIRECTORY)).sync_and_close();
 }
 
+// Nothing is put into a folder until its name is synced. So only an empty one can have a maker that was killed before
+// that, or has yet to get there.
 Result<void> make_folder(const fs::path& folder) {
-  if (::access(folder.c_str(), F_OK) == 0) return {};
-  TG_TRY(make_folder(folder.parent_path()));
+  const fs::path parent = folder.parent_path();
+  if (::access(folder.c_str(), F_OK) == 0) {
+    std::error_code unreadable;
+    // In a parent that is closed to us, somebody else made it.
+    const bool may_be_unsynced = fs::is_empty(folder, unreadable) && ::access(parent.c_str(), R_OK | W_OK) == 0;
+    return may_be_unsynced ? sync_folder(parent) : Result<void>();
+  }
+  TG_TRY(make_folder(parent));
   if (::mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST) return os_error("create", folder);
-  return sync_folder(folder.parent_path());
+  return sync_folder(parent);
 }
 
 Result<File> create_file(const fs::path& path) {
