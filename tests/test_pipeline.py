@@ -5,7 +5,8 @@ import random
 
 import pytest
 from support.databases import PASSWORD, Postgres, numbers
-from support.project import LakeTable, full, incremental
+from support.project import LakeTable, Project, full, incremental
+from support.scripted_tap import ScriptedTap
 from support.server import Server
 
 SIMPLE = "CREATE TABLE t (id int PRIMARY KEY, at bigint, v text); INSERT INTO t VALUES (1, 1, 'a'), (2, 2, 'b')"
@@ -319,3 +320,17 @@ def test_tls_is_used_and_verified(project, pg):
     project.pipeline({"url": url, "config": {"sslmode": "verify-full", "sslrootcert": "ca.pem"}}, full("t"))
     project.run("--project", str(project.folder), cwd="/")
     project.table().check(pg.rows("t"))
+
+
+def test_lengths_of_time_may_be_iso_8601s(project, lite, tmp_path):
+    lite.sql("CREATE TABLE t (id int PRIMARY KEY, at timestamp); INSERT INTO t VALUES (1, '2025-01-05 10:00')")
+    project.pipeline(lite, incremental("t", "at", lookback="PT1H30M", retention="P1D"))
+    project.run()
+    lite.sql("INSERT INTO t VALUES (2, '2025-01-05 08:30'), (3, '2025-01-05 08:29:59')")
+    project.run()
+    assert sorted(row[0] for row in project.table().rows()) == [1, 2]
+    assert project.maintain()["t"]["snapshots_expired"] == 0
+
+    tap = ScriptedTap(Project(tmp_path / "tapped"))
+    tap.pipeline(timeout="PT1S")
+    assert "sent nothing for 1.0s" in tap.error(("wait", "here"))

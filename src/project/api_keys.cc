@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/secrets.h"
+#include "project/length.h"
 #include "sources/http/api_client.h"
 
 namespace tidegate {
@@ -112,7 +113,7 @@ Result<std::shared_ptr<const ApiSettings>> parse_api(const Section& source, cons
   if (const Setting* auth = source.find("auth")) TG_TRY(parse_auth(*auth, api));
   if (const Setting* limits = source.find("rate_limit")) TG_TRY(parse_limits(*limits, api));
   if (const Setting* timeout = source.find("timeout")) {
-    api.timeout = parse_duration(TG_TRY(timeout->text())).value_or(0);
+    api.timeout = length_of(TG_TRY(timeout->text())).value_or(0);
     if (api.timeout < one_second)
       return timeout->wrong("timeout must be a second or more", "write a time such as 30s or 10m");
   }

@@ -7,6 +7,7 @@
 #include "base/secrets.h"
 #include "base/zone.h"
 #include "project/api_keys.h"
+#include "project/length.h"
 #include "sources/http/api_cursor.h"
 
 namespace tidegate {
@@ -178,7 +179,7 @@ Result<std::shared_ptr<const Endpoint>> parse_endpoint(const Setting& item, cons
   if (const Setting* start = keys.find("start"); start != nullptr && spec.method != Method::window)
     endpoint.start = TG_TRY(within(start->origin(), ApiCursor::parse(TG_TRY(start->text())))).text();
   if (const Setting* slice = keys.find("slice")) {
-    endpoint.slice = parse_duration(TG_TRY(slice->text())).value_or(0);
+    endpoint.slice = length_of(TG_TRY(slice->text())).value_or(0);
     if (endpoint.slice < one_second || endpoint.slice % one_second != 0)
       return slice->wrong("slice must be a whole number of seconds", "write a time such as 6h or 7d");
     if (!endpoint.uses_span)

@@ -27,11 +27,7 @@ Result<std::optional<char>> parse_mark(const Setting& setting) {
 Result<std::optional<int64_t>> parse_count(const Section& keys, const char* key, int64_t least) {
   const Setting* setting = keys.find(key);
   if (setting == nullptr) return std::nullopt;
-  const std::string text = TG_TRY(setting->text());
-  const auto count = parse_integer(text);
-  if (count && *count >= least && *count <= most_skipped_rows) return count;
-  return setting->wrong(fmt::format("{} cannot be {}", key, quote(text)),
-                        fmt::format("write a number from {} to {}", least, thousands(most_skipped_rows)));
+  return TG_TRY(setting->count(least, most_skipped_rows));
 }
 
 Result<void> parse_place(const Section& keys, FileSettings& files) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "project/length.h"
 #include "store/store.h"
 
 namespace tidegate {
@@ -20,7 +21,7 @@ Result<std::string> parse_bucket(const Setting& setting, const std::string& fold
 Result<Retention> parse_retention(const Setting& setting) {
   const std::string text = TG_TRY(setting.text());
   if (const auto count = parse_integer(text); count && *count >= 0) return Retention{std::nullopt, count};
-  if (const auto age = parse_duration(text)) return Retention{age, std::nullopt};
+  if (const auto age = length_of(text)) return Retention{age, std::nullopt};
   return setting.wrong("retention cannot be " + quote(text),
                        "write a time such as 12h or 30d, or a count of snapshots");
 }

@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
-#include "base/time.h"
 #include "project/api_keys.h"
+#include "project/length.h"
 #include "project/text_file.h"
 
 namespace tidegate {
@@ -26,22 +26,20 @@ Result<std::string> config_path(const Setting& config, const std::string& folder
   return path;
 }
 
-Result<void> parse_length(const Section& keys, const char* key, Micros& length) {
-  const Setting* setting = keys.find(key);
-  if (setting == nullptr) return {};
-  const std::string text = TG_TRY(setting->text());
-  length = parse_duration(text).value_or(0);
-  if (length > 0) return {};
-  return setting->wrong(fmt::format("{} cannot be {}", key, quote(text)), "write a time such as 30s, 10m or 2h");
-}
-
 Result<void> parse_tap(const Section& keys, TapSettings& tap) {
   tap.command = TG_TRY(keys.find("tap")->names());
   if (keys.find("discover") != nullptr) tap.discovers = TG_TRY(keys.flag("discover"));
   if (const Setting* flag = keys.find("catalog_flag"))
     tap.catalog_flag = TG_TRY(flag->choice({"--catalog", "--properties"}));
-  TG_TRY(parse_length(keys, "timeout", tap.timeout));
-  return parse_length(keys, "commit_interval", tap.commit_interval);
+  for (const auto& [key, length] : {std::pair{"timeout", &tap.timeout}, {"commit_interval", &tap.commit_interval}}) {
+    const Setting* setting = keys.find(key);
+    if (setting == nullptr) continue;
+    const std::string text = TG_TRY(setting->text());
+    *length = length_of(text).value_or(0);
+    if (*length <= 0)
+      return setting->wrong(fmt::format("{} cannot be {}", key, quote(text)), "write a time such as 30s, 10m or 2h");
+  }
+  return {};
 }
 
 Result<void> refuse_keys(const Section& keys, const Names& refused, std::string_view owner, std::string_view hint) {

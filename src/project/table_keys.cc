@@ -8,6 +8,7 @@
 #include "base/zone.h"
 #include "project/api_keys.h"
 #include "project/file_keys.h"
+#include "project/length.h"
 #include "sources/window.h"
 
 namespace tidegate {
@@ -28,7 +29,7 @@ Result<std::vector<ColumnRule>> parse_columns(const Section& columns) {
 Result<Lookback> parse_lookback(const Setting& setting) {
   const std::string text = TG_TRY(setting.text());
   if (const auto count = parse_integer(text); count && *count >= 0) return Lookback{*count, false};
-  if (const auto length = parse_duration(text)) return Lookback{*length, true};
+  if (const auto length = length_of(text)) return Lookback{*length, true};
   return setting.wrong("lookback cannot be " + quote(text),
                        "write a time such as 30s, 10m, 2h or 1d, or a count of ids");
 }

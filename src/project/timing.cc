@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/zone.h"
+#include "project/length.h"
 
 namespace tidegate {
 namespace {
@@ -147,9 +148,7 @@ Result<Micros> parse_length(const Setting& setting) {
   std::string text = lower(TG_TRY(setting.text()));
   std::erase(text, ' ');
   if (parse_integer(text)) text += 's';
-  if (text.starts_with('p') && text.find('m') >= text.find('t'))
-    std::erase_if(text, [](char c) { return c == 'p' || c == 't'; });
-  if (const auto length = parse_duration(text)) return *length;
+  if (const auto length = length_of(text)) return *length;
   return setting.wrong(setting.key() + " is not a length of time", "write one such as 90s, 10m or 3h");
 }
 
