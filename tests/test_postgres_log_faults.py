@@ -171,6 +171,34 @@ def test_a_run_does_not_release_what_anothers_first_copy_will_need(project, pg):
     check(project, pg)
 
 
+def test_a_backlog_in_parts_keeps_the_log_for_a_table_that_another_run_copies_meanwhile(project, pg):
+    def write_backlog():
+        for _ in range(4):  # Each fills a batch, and so is a part of its own.
+            pg.sql("INSERT INTO t SELECT max(id) + generate_series(1, 5000) FROM t")
+
+    pg.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (0); CREATE TABLE late (id int PRIMARY KEY)")
+    project.pipeline(pg.owner, log_based("t"), log_based("late"))
+    project.env = {"TIDEGATE_SPOOL_BYTES": "1"}
+    only_t = ("--table", "t", "--threads", "1")
+    project.run(*only_t)
+    write_backlog()
+    counter = FileFault(project)
+    project.run(*only_t, env=counter.env)
+    commits = [number for number, call in enumerate(counter.calls(), 1) if "version-hint" in call]
+    assert len(commits) >= 4
+
+    write_backlog()
+    # By its second commit it has released the log once, while `late` had no position.
+    with stopped_run(project, commits[1], *only_t) as catching_up:
+        project.run("--table", "late")
+        pg.sql("INSERT INTO late VALUES (1)")
+        pg.sql("DELETE FROM t WHERE id = 0")
+    finish(catching_up)
+    project.table().check(pg.rows("t"))
+    assert not project.run()["late"]["whole"]
+    project.table("late").check([(1,)])
+
+
 def test_a_copy_says_whom_it_waits_for(project, pg):
     pg.sql(SETUP)
     project.pipeline(pg.owner, log_based("t"))
@@ -344,3 +372,11 @@ def test_follow_keeps_the_log_for_a_table_that_another_run_has_copied(project, p
     wait_until(lambda: pg.slots("active") == [(False,)])
     project.run()
     project.table("late").check([(1,)])
+
+
+def test_follow_ends_when_a_table_fails_to_reload(project, pg):
+    pg.sql(SETUP)
+    project.pipeline(pg.owner, log_based("t"), full("bag"))
+    project.run()
+    pg.sql("DROP TABLE bag")
+    assert "does not exist in the source" in project.error("run", "shop", "--follow", "--full", status=1)

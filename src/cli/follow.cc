@@ -73,7 +73,8 @@ Result<std::vector<RunRecord>> follow(const std::vector<Pipeline>& pipelines, co
         print_stderr(error_text({.message = name + ": " + run.error->message, .hint = run.error->hint}));
       }
       if (!run.error && !last_failure.empty()) print_stderr(name + ": following again\n");
-      if (first && run.error) return std::vector{run};
+      // Only the first round reloads, so going on would leave a table that has failed in it as it was.
+      if (first && (run.error || (options.full && run.outcome() != Outcome::success))) return std::vector{run};
       if (!run.tables.empty())
         stuck[i] = std::ranges::all_of(run.tables, needs_a_person) && !runners[i].left_some_out();
       if (!std::ranges::contains(stuck, false)) return std::vector{run};

@@ -260,7 +260,7 @@ Result<RunRecord> PipelineRunner::run() {
   const Result<std::string> state_file = reach_bucket(kept_->target, options_);
   const Result<void> ran =
       state_file.and_then([&](const std::string& text) { return run_tables(std::move(tables), text, record); });
-  if (ran || !record.tables.empty()) options_.full = false;
+  options_.full = false;
   if (!ran) {
     kept_->source.reset();  // An open stream would keep a server from shutting down.
     if (state_file && ran.error().kind == ErrorKind::config && record.tables.empty())
