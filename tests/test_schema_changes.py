@@ -199,6 +199,15 @@ def test_so_is_a_view_whose_table_is_made_anew(project, pg):
     assert result["inserted"] == 1 and "has 3 rows that the source no longer has" in result["warnings"][-1]
 
 
+@pytest.mark.parametrize("kind", ["merge", "append"])
+def test_a_rename_asks_for_no_reload_where_deletes_are_detected(project, lite, kind):
+    loaded(project, lite, KINDS[kind] | {"detect_deletes": True})
+    lite.sql("ALTER TABLE t RENAME COLUMN v TO w; DELETE FROM t WHERE id = 2")
+    result = project.run()["t"]
+    assert result["deleted"] == 1 and "--full" not in "".join(result["warnings"])
+    assert project.query("SELECT id, w FROM t ORDER BY id") == [(1, "v1"), (3, "v3")]
+
+
 def test_a_rename_of_case_alone_leaves_the_name_to_the_live_column(project, db):
     loaded(project, db)
     db.sql('ALTER TABLE t RENAME COLUMN v TO "V"')

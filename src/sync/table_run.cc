@@ -217,7 +217,7 @@ Result<void> TableRun::load(Table& table, std::optional<Resumption>& resumption)
                     },
                     .resumption = resumption ? &*resumption : nullptr,
                     .permit = spec_.detects_deletes ? nullptr : &permit_};
-  if (rereads) {
+  if (rereads && !spec_.detects_deletes) {
     transfer.approve = [&](const ReadStats& read, const RowCounts& counts) {
       return judge_reread(options.layout, rewritten, table.state()->rows, read, counts, record.warnings);
     };
