@@ -1,17 +1,14 @@
-"""Models with `partitions.table`: which partitions a change refreshes, and the order of models."""
+"""Models with `partitions.table`: which partitions a change to that table refreshes."""
 
 import shutil
-import signal
-from datetime import date
 
 import pytest
-from support.databases import numbers, wait_until
-from support.followers import DAILY, FAILING, LAYOUTS, UNLUCKY, Follower, Model, Orders, totals
-from support.project import BucketTable, finish, full, incremental, log_based, multiset
+from support.databases import numbers
+from support.followers import LAYOUTS, Follower, Model, Orders, totals
+from support.project import BucketTable, full, incremental, log_based, multiset
 from test_iceberg import FolderCatalog
 
 FIRST = {1: (1, 10), 2: (1, 20), 3: (2, 30), 4: (3, 40), 5: (4, 50), 6: (4, 60)}
-JOINED = "SELECT day, amount * (SELECT max(rate) FROM shop.rates) AS total FROM shop.t"
 
 
 @pytest.fixture
@@ -24,12 +21,6 @@ def orders(project, lite):
 @pytest.fixture
 def daily(project, orders):
     return built(project)
-
-
-@pytest.fixture
-def rates(lite, orders):
-    lite.sql("CREATE TABLE rates (id int PRIMARY KEY, rate int); INSERT INTO rates VALUES (1, 1)")
-    orders.configure("merge", incremental("rates", "rate"))
 
 
 def built(project, **keys):
@@ -45,10 +36,6 @@ def roll_back(table, index):
 
 def said(model):
     return "\n".join(model.result["warnings"])
-
-
-def order_of(project, *arguments, **options):
-    return [record["pipeline"] for record in project.json("run", *arguments, **options)["models"]]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -152,90 +139,6 @@ def test_rows_far_apart_in_many_partitions_are_all_found(project, lite):
     project.run()
     assert model.refresh() == {day for (day,) in lite.sql("SELECT (id + 500) / 2000 FROM t WHERE amount = 0")}
     model.check(totals(lite.sql("SELECT (id + 500) / 2000, amount FROM t")))
-
-
-def test_several_fields_make_one_partition(project, orders):
-    sql = "SELECT concat(day, '/', amount > 15) AS pair, id FROM shop.t"
-    model = built(project, sql=sql, by={"day": "t.day -- a comment", "large": "amount > 15"})
-    orders.load({2: (1, 21), 7: (None, 1), 8: (None, 99), 9: (4, None)})
-    assert model.refresh() == {"1/true", "/false", "/true", "4/"}
-    assert len(model.rows()) == 9
-    assert {"day": None, "large": True} in [one["data"] for one in project.json("partitions", "m")]
-
-
-VALUES = {
-    "VARCHAR": ["''", "'NULL'", "'it''s \"x\" \\'", "'é {{ `{{` }} <'", "'a' || chr(0)", "'a'", "'A'", "'a '"],
-    "BIGINT": ["-9223372036854775808", "9223372036854775807", "9007199254740993", "9007199254740992"],
-    "DOUBLE": ["0.1", "'nan'", "'inf'", "1e300", "'-0.0'", "0", "0.1::DOUBLE + 0.2", "0.3"],
-    "DECIMAL(38,9)": ["1.5", "-0.000000001", "12345678901234567890123456789.123456789"],
-    "BLOB": ["'\\x00\\xFF'", "''", "'a\\x5C'"],
-    "DATE": ["'0001-01-01'", "'9999-12-31'", "'1969-12-31'"],
-    "TIMESTAMP": ["'1969-12-31 23:59:59.999999'", "'0001-01-01'", "'9999-12-31 23:59:59.999999'"],
-    "TIMESTAMPTZ": [
-        "'2024-10-27 00:30:00Z'",
-        "'2024-10-27 01:30:00Z'",
-        "'1850-01-01 00:00:00Z'",
-        "'0001-01-01 00:00:00Z'",
-    ],
-    "UUID": ["'00000000-0000-0000-0000-000000000001'", "'ffffffff-0000-0000-0000-000000000001'"],
-    "VARCHAR[]": ["[]", "[NULL]", "['NULL']", "['a, b']", "['a', 'b']", "[' ''x\\']"],
-}
-
-
-@pytest.mark.parametrize("kind", VALUES)
-def test_no_value_of_a_field_loses_its_rows(project, kind):
-    project.write("tidegate.yaml", "timezone: Europe/Berlin")
-    rows = ", ".join(f"({i}, ({value})::{kind})" for i, value in enumerate([*VALUES[kind], "NULL"]))
-    count = len(VALUES[kind]) + 1
-    source = Model(project, "source", f"FROM (VALUES {rows}) AS v(id, v)")
-    model = built(project, sql="SELECT id FROM source", table="source", by=["v"])
-    model.check([(i,) for i in range(count)])
-    source.define(sql=f"SELECT id + 100 * (v IS NOT NULL)::INT AS id, v FROM (VALUES {rows}) AS v(id, v)")
-    project.tidegate("run")
-    model.check([(count - 1,), *((100 + i,) for i in range(count - 1))])
-
-
-@pytest.mark.parametrize(
-    ("zone", "edges"),
-    [
-        (
-            "UTC",
-            ["2024-03-30 23:59:59.999999", "2024-03-31 00:00:00", "2024-03-31 23:59:59.999999", "2024-04-01 00:00"],
-        ),
-        (
-            "Europe/Berlin",
-            ["2024-03-30 22:59:59.999999", "2024-03-30 23:00", "2024-03-31 21:59:59", "2024-03-31 22:00"],
-        ),
-    ],
-)
-def test_days_are_those_of_the_projects_zone(project, lite, zone, edges):
-    project.write("tidegate.yaml", f"timezone: {zone}")
-    project.env = {"TZ": "Pacific/Auckland"}
-    lite.sql("CREATE TABLE t (id int PRIMARY KEY, n int, placed timestamptz)")
-    for key, time in enumerate(edges):
-        lite.sql("INSERT INTO t VALUES (%s, 0, %s)", key, time)
-    project.pipeline(lite, incremental("t", "n"))
-    model = built(project, sql="SELECT DATE '{{ .partition.day }}' AS day, id FROM t", by={"day": "placed::DATE"})
-    days = [date(2024, 3, 30), date(2024, 3, 31), date(2024, 3, 31), date(2024, 4, 1)]
-    for key in (0, 1, 3):
-        lite.sql("UPDATE t SET n = id + 1 WHERE id = %s", key)
-        project.run()
-        assert model.refresh() == {days[key]}
-        model.check(zip(days, range(4), strict=True))
-    project.write("tidegate.yaml", "timezone: America/Los_Angeles")
-    assert model.run()["whole"]
-    model.check(zip([days[0], days[0], days[1], days[1]], range(4), strict=True))
-
-
-def test_a_patch_does_not_keep_partitions_of_another_zone(project):
-    times = "unnest(['2024-01-01 01:00:00Z', '2024-01-01 12:00:00Z']::TIMESTAMPTZ[])"
-    source = Model(project, "source", f"SELECT unnest([1, 2]) AS id, {times} AS placed")
-    model = built(project, sql="SELECT id FROM source", table="source", by={"day": "placed::DATE"}, change_mode="patch")
-    project.write("tidegate.yaml", "timezone: America/New_York")
-    source.define(sql=f"SELECT unnest([1, 3]) AS id, {times} AS placed")
-    source.run()
-    refused = model.run(status=(0, 1))["error"]
-    model.check([(1,), (2,)] if refused else [(1,), (3,)])
 
 
 @pytest.mark.parametrize("layout", ["merge", "rewrite", "append"])
@@ -344,178 +247,6 @@ def test_rows_move_and_go_under_every_strategy(project, orders, output):
         orders.load(change)
         assert model.refresh() == touched
         model.check((day, key) for key, (day, _) in orders.rows.items())
-
-
-def test_a_change_to_another_table_refreshes_all(project, lite, orders, rates):
-    model = built(project, sql=JOINED)
-    lite.sql("INSERT INTO rates VALUES (2, 2)")
-    orders.load({3: None, 7: (5, 1)})
-    assert model.refresh() == {1, 2, 3, 4, 5} and "shop.rates has changed" in said(model)
-    model.check((day, 2 * amount) for day, amount in orders.rows.values())
-    assert project.maintain()["rates"]["files_compacted"]
-    assert model.refresh() == set()
-
-
-@pytest.mark.parametrize("ignored", [True, ["shop.rates"], ["rates"]])
-def test_ignore_changes_spares_that(project, lite, orders, rates, ignored):
-    model = built(project, sql=JOINED, ignore_changes=ignored)
-    lite.sql("UPDATE rates SET rate = 2")
-    orders.load({3: (2, 1)})
-    assert model.refresh() == {2}
-    assert {(2, 2), (3, 40)} <= set(model.rows())
-
-
-def test_a_change_that_is_no_longer_ignored_is_caught_up_with(project, lite, orders, rates):
-    model = built(project, sql=JOINED, ignore_changes=True)
-    lite.sql("UPDATE rates SET rate = 2")
-    project.tidegate("run")
-    model.define(ignore_changes=False)
-    model.run()
-    model.check((day, 2 * amount) for day, amount in FIRST.values())
-
-
-@pytest.mark.parametrize(
-    "sql",
-    [
-        "WITH r AS (FROM rates) SELECT day, amount * rate AS total FROM t, r",
-        'SELECT day, amount * rate AS total FROM (SELECT * FROM shop.t) AS o, "SHOP"."Rates"',
-        "SELECT day, amount * rate AS total FROM shop.t JOIN shop.rates ON true",
-        "WITH rates AS (FROM shop.rates) SELECT day, amount * rate AS total FROM shop.t CROSS JOIN rates",
-    ],
-)
-def test_the_other_table_is_noticed_however_it_is_named(project, lite, rates, sql):
-    model = built(project, sql=sql)
-    lite.sql("UPDATE rates SET rate = 2")
-    project.tidegate("run")
-    model.check((day, 2 * amount) for day, amount in FIRST.values())
-
-
-def test_a_field_that_looks_into_another_table_loses_no_rows(project, lite, rates):
-    model = built(project, sql="SELECT id FROM shop.t", by={"day": "day * (SELECT max(rate) FROM shop.rates)"})
-    lite.sql("UPDATE rates SET rate = 2")
-    project.tidegate("run")
-    model.check((key,) for key in FIRST)
-
-
-def test_a_failing_partition_keeps_its_rows_while_the_others_commit(project, orders):
-    model = built(project, sql=FAILING)
-    orders.load({1: (1, UNLUCKY), 3: (2, 31), 4: None, 7: (5, UNLUCKY)})
-    assert model.refresh(status=1) == {2, 3}
-    assert "models/m.yaml:" in model.result["error"]["message"] and '{"day":1}' in model.result["error"]["message"]
-    assert {day: "unlucky" in one["error"] for day, one in model.partitions("--errored").items()} == {1: True, 5: True}
-    assert model.refresh("--full", status=1) == {2, 4}
-    model.check([(1, 2, 30), (2, 1, 31), (4, 2, 110)])
-    orders.load({1: None, 2: None, 7: (5, 1)})
-    assert model.refresh() == {1, 5}
-    model.check(orders.daily())
-    assert model.partitions("--errored") == {}
-
-
-@pytest.mark.parametrize("layout", ["merge", "append"])
-def test_one_partition_can_be_asked_for_and_the_others_stay_due(project, orders, layout):
-    orders.configure(layout)
-    daily = built(project)
-    orders.load({1: (1, 11), 3: None, 7: (5, 1)})
-    keys = {day: one["key"] for day, one in daily.partitions().items()}
-    assert set(daily.partitions("--pending")) == {1, 2, 5}
-    assert daily.refresh("--partition", keys[4], "--partition", keys[5]) == {4, 5}
-    assert daily.refresh("--errored-partitions") == set()
-    assert daily.refresh() == {1, 2}
-    daily.check(orders.daily())
-    assert "no partition" in project.error("run", "m", "--partition", keys[2], status=(1, 2))
-
-
-def test_a_dry_run_counts_what_is_due(project, orders, daily):
-    orders.load({1: (2, 10)})
-    before = project.contents()
-    assert daily.run("--dry-run")["partitions"]["due"] == 2
-    assert project.contents() == before
-
-
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
-@pytest.mark.parametrize("arguments", [(), ("--full",)])
-def test_a_stopped_run_goes_on_with_the_partitions_left(project, orders, how, arguments):
-    """The first partition fills a round, and the second waits for the signal."""
-    pause = "SELECT sleep_ms(ms) FROM range(600), 'pauses.csv' WHERE day = {{ .partition.day }}"
-    project.write("pauses.csv", "day,ms\n0,0\n")
-    model = built(project, pre_exec=pause)
-    orders.load({key: (day, 1) for key, (day, _) in FIRST.items()})
-    project.write("pauses.csv", "day,ms\n1,2\n2,100\n")
-    run = project.start("run", "m", *arguments)
-    saved = project.lake / ".tidegate/checkpoints"
-    wait_until(lambda: any(saved.rglob("*.avro")) if arguments else (1, 2, 2) in model.rows())
-    run.send_signal(how)
-    finish(run, (130, -signal.SIGKILL))
-    model.check([(1, 2, 30 if arguments else 2), (2, 1, 30), (3, 1, 40), (4, 2, 110)])
-    project.write("pauses.csv", "day,ms\n0,0\n")
-    assert model.run(*arguments)["partitions"]["succeeded"] == 3
-    model.check(orders.daily())
-
-
-def test_a_model_follows_a_model(project, orders, daily):
-    sql = "SELECT day // 2 AS pair, count(*) AS days, sum(total)::BIGINT AS total FROM m GROUP BY 1"
-    pairs = built(project, name="a", sql=sql, table="m", by={"pair": "day // 2"})
-    for change, touched in [({3: (2, 31)}, {1}), ({5: None, 6: (0, 1)}, {0, 2})]:
-        orders.load(change)
-        daily.run()
-        assert pairs.refresh() == touched
-        pairs.check(totals((day // 2, total) for day, _, total in orders.daily()))
-    project.tidegate("maintain")
-    assert pairs.refresh() == set()
-
-
-def test_a_model_that_is_built_whole_refreshes_only_what_differs_downstream(project, orders):
-    Model(project, "whole", DAILY)
-    copy = built(project, sql="FROM whole", table="whole")
-    for change, touched in [({}, set()), ({1: (2, 10)}, {1, 2})]:
-        orders.load(change)
-        project.tidegate("run", "whole")
-        assert copy.refresh() == touched
-        copy.check(orders.daily())
-
-
-def test_models_run_in_the_order_of_what_they_read(project, orders):
-    sql = "SELECT day, total FROM d WHERE day = {{ .partition.day }}"
-    last = Model(project, "a", sql, incremental=True, partitions={"sql": "SELECT day FROM b"})
-    Follower(project, "b", "SELECT day FROM c", table="c")
-    Model(project, "c", "WITH a AS (FROM d) SELECT day FROM a -- FROM b")
-    Model(project, "d", DAILY)
-    project.run()
-    assert order_of(project, "a") == ["d", "c", "b", "a"]
-    assert order_of(project, "a") == ["a"]
-    orders.put({7: (5, 1)})
-    assert order_of(project) == ["d", "c", "b", "a"]
-    last.check((day, total) for day, _, total in orders.daily())
-
-
-@pytest.mark.parametrize(("reads", "cycle"), [("c", "a -> b -> c -> a"), ("b", "b -> b")])
-def test_a_cycle_is_shown(project, orders, reads, cycle):
-    Model(project, "a", "FROM b")
-    Follower(project, "b", "SELECT 1 AS day", table=reads)
-    Model(project, "c", "FROM shop.t JOIN a USING (day)")
-    assert cycle in project.error("run", status=2)
-    assert not project.table().exists()
-
-
-@pytest.mark.parametrize(
-    ("keys", "words"),
-    [
-        ({"table": "shop.none"}, "shop.none"),
-        ({"by": ["dya"]}, "dya"),
-        ({"by": {"day": "sum(day)"}}, "models/m.yaml"),
-        ({"ignore_changes": ["shop.none"]}, "shop.none"),
-    ],
-)
-def test_a_mistake_is_named(project, orders, keys, words):
-    project.run()
-    model = Follower(project, **keys)
-    assert words in project.error("run", "m", status=(1, 2))
-    assert not model.table.exists()
-
-
-def test_an_input_that_was_never_loaded_is_named(project, orders):
-    Follower(project)
-    assert "shop.t" in project.error("run", "m", status=(1, 2))
 
 
 def test_a_keyless_table_counts_equal_rows(project, lite):

@@ -10,7 +10,7 @@
 #include "base/secrets.h"
 #include "models/inputs.h"
 #include "project/workflow.h"
-#include "schedule/workflow_run.h"
+#include "schedule/workflow_check.h"
 #include "sources/files/folder.h"
 #include "sql/sql_text.h"
 #include "sync/query.h"

@@ -1,6 +1,7 @@
 #include "base/http.h"
 
 #include <arrow/util/compression.h>
+#include <arrow/util/uri.h>
 #include <curl/curl.h>
 #include <fmt/format.h>
 
@@ -189,14 +190,7 @@ Result<HttpResponse> HttpClient::send(const HttpRequest& request) {
   return response;
 }
 
-std::string url_encode(std::string_view text) {
-  std::string encoded;
-  for (const unsigned char c : text) {
-    const bool plain = std::isalnum(c) != 0 || c == '-' || c == '.' || c == '_' || c == '~';
-    encoded += plain ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
-  }
-  return encoded;
-}
+std::string url_encode(std::string_view text) { return arrow::util::UriEscape(text); }
 
 std::optional<std::string> resolve_url(const std::string& base, const std::string& reference) {
   const Url url = parse_url({base, reference});

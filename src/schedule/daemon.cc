@@ -15,7 +15,7 @@
 #include "schedule/runnable.h"
 #include "schedule/scheduler.h"
 #include "schedule/webhook.h"
-#include "schedule/workflow_run.h"
+#include "schedule/workflow_check.h"
 
 namespace tidegate {
 namespace {

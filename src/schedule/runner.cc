@@ -7,6 +7,7 @@
 #include "base/interrupt.h"
 #include "models/inputs.h"
 #include "schedule/webhook.h"
+#include "schedule/workflow_check.h"
 #include "schedule/workflow_run.h"
 #include "sync/verify.h"
 

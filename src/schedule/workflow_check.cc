@@ -1,4 +1,5 @@
-// What can be said of a workflow without running it.
+#include "schedule/workflow_check.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,7 +8,6 @@
 
 #include "project/text_file.h"
 #include "schedule/operators.h"
-#include "schedule/workflow_run.h"
 
 namespace tidegate {
 namespace {

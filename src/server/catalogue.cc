@@ -8,7 +8,7 @@
 #include "models/ledger.h"
 #include "schedule/schedule_status.h"
 #include "schedule/turn.h"
-#include "schedule/workflow_run.h"
+#include "schedule/workflow_check.h"
 
 namespace tidegate::web {
 namespace {

@@ -4,6 +4,7 @@
 #include "sources/postgres/postgres_source.h"
 #include "sources/source_wire.h"
 #include "sources/sqlite/sqlite_source.h"
+#include "store/bucket_store.h"
 
 namespace tidegate {
 namespace {
@@ -41,9 +42,9 @@ Result<const SourceKind*> known_kind(const SourceSpec& spec) {
 Reader reader_of(const SourceSpec& spec, bool native) {
   if (!spec.tap.empty()) return native && kind_of(spec) != nullptr ? Reader::database : Reader::tap;
   if (spec.url.starts_with("https://") || spec.url.starts_with("http://")) return Reader::api;
-  static const Names buckets{"file", "s3", "s3a", "gs", "az", "abfs", "abfss", "wasb", "wasbs"};
   const size_t scheme = spec.url.find("://");
-  const bool is_folder = scheme == std::string::npos || std::ranges::contains(buckets, spec.url.substr(0, scheme));
+  const bool is_folder =
+      scheme == std::string::npos || spec.url.starts_with("file://") || cloud_of(spec.url.substr(0, scheme));
   return is_folder && kind_of(spec) == nullptr ? Reader::files : Reader::database;
 }
 

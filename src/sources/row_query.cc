@@ -9,6 +9,7 @@
 
 #include "base/interrupt.h"
 #include "base/value_text.h"
+#include "sources/losses.h"
 
 namespace tidegate {
 
@@ -82,11 +83,7 @@ Result<ReadStats> RowCollector::finish() {
 }
 
 void count_losses(const std::vector<Output>& columns, const std::vector<ColumnBuilder>& builders, ReadStats& stats) {
-  for (size_t i = 0; i < builders.size(); ++i) {
-    for (const auto& [what, count] : builders[i].losses()) {
-      stats.losses[fmt::format("column {}: {}", quote(columns[i].name), what)] += count;
-    }
-  }
+  for (size_t i = 0; i < builders.size(); ++i) count_losses_of(columns[i].name, builders[i], stats);
 }
 
 std::unexpected<Error> refuse_value(const Output& column, std::string_view row, const std::optional<std::string>& value,

@@ -13,6 +13,7 @@
 #include "base/http.h"
 #include "base/random.h"
 #include "sql/loopback_server.h"
+#include "store/bucket_store.h"
 #include "store/store.h"
 
 namespace tidegate {
@@ -194,7 +195,7 @@ Result<std::unique_ptr<BucketGateway>> BucketGateway::start() {
 std::string readable_uri(const std::string& uri) {
   if (!uri.contains("://")) return uri;
   const std::string scheme = lower(uri.substr(0, uri.find("://")));
-  const bool is_azure = scheme == "az" || scheme == "azure" || scheme.starts_with("abfs") || scheme.starts_with("wasb");
+  const bool is_azure = scheme == "azure" || cloud_of(scheme) == Cloud::azure;
   if (!is_azure && !std::ranges::contains(schemes, scheme)) return uri;
   const size_t path = std::min(uri.find('/', scheme.size() + 3), uri.size());
   const std::string bucket = (scheme == "azure" ? "az" : scheme) + uri.substr(scheme.size(), path - scheme.size());

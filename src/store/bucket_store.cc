@@ -151,6 +151,13 @@ bool is_plain_name(std::string_view name) {
 
 }  // namespace
 
+std::optional<Cloud> cloud_of(std::string_view scheme) {
+  if (scheme == "s3" || scheme == "s3a") return Cloud::s3;
+  if (scheme == "gs") return Cloud::gcs;
+  if (std::ranges::contains(Names{"az", "abfs", "abfss", "wasb", "wasbs"}, scheme)) return Cloud::azure;
+  return std::nullopt;
+}
+
 std::optional<int64_t> requests_made(const Store& store) {
   const auto* bucket = dynamic_cast<const BucketStore*>(&store);
   return bucket != nullptr ? std::optional(bucket->requests()) : std::nullopt;
@@ -159,15 +166,13 @@ std::optional<int64_t> requests_made(const Store& store) {
 Result<std::shared_ptr<Store>> open_bucket_store(std::string_view uri, Access access) {
   const std::string scheme = lower(uri.substr(0, uri.find("://")));
   const std::vector<std::string_view> parts = split(uri.substr(scheme.size() + 3), '/');
-  const bool is_azure = scheme == "az" || scheme.starts_with("abfs") || scheme.starts_with("wasb");
-  const BucketClient::Connect connect = scheme == "s3" || scheme == "s3a" ? connect_s3
-                                        : scheme == "gs"                  ? connect_gcs
-                                        : is_azure                        ? connect_azure
-                                                                          : nullptr;
-  if (connect == nullptr) {
+  const std::optional<Cloud> cloud = cloud_of(scheme);
+  if (!cloud) {
     return fail(ErrorKind::config, fmt::format("tidegate knows no buckets at {}://", printable(scheme)),
                 "name a folder, or a bucket as s3://, gs:// or az://");
   }
+  const bool is_azure = cloud == Cloud::azure;
+  const BucketClient::Connect connect = is_azure ? connect_azure : cloud == Cloud::gcs ? connect_gcs : connect_s3;
 
   // Azure's longer form is container@account.dfs.core.windows.net. Elsewhere an "@" would follow a secret.
   const std::string_view authority = parts[0];

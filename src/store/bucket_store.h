@@ -4,6 +4,11 @@
 
 namespace tidegate {
 
+enum class Cloud { s3, gcs, azure };
+
+// Whose buckets the URIs with this lower-case scheme name.
+std::optional<Cloud> cloud_of(std::string_view scheme);
+
 // A store in a cloud's bucket. Requests that fail in passing are made again.
 Result<std::shared_ptr<Store>> open_bucket_store(std::string_view uri, Access access);
 

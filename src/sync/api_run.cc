@@ -96,9 +96,7 @@ class ApiRun {
     afresh_ = !goes_on;
     const std::optional<Bookmark> stored = TG_TRY(Bookmark::of(table_));
     if (!stored || stored->reader != Reader::api) return {};
-    const Layout layout = table_.layout();
-    continues_ = !whole_ || (layout.keeps_versions() && spec_.mode == WriteMode::append &&
-                             layout.plain == context_.pipeline().plain && !table_.folder().was_moved());
+    continues_ = !whole_ || outlasts_reload(table_, context_.pipeline(), spec_);
     dropped_ = stored->dropped;
 
     old_columns_ = TG_TRY(Evidence::from_json(stored->position.at("columns")));

@@ -66,9 +66,7 @@ class FileRun {
       return {};
     before_ = TG_TRY(FilePosition::from_json(stored->position));
     dropped_ = stored->dropped;
-    const Layout layout = table.layout();
-    continues_ = !whole_ || (layout.mode == WriteMode::append && spec_.mode == WriteMode::append &&
-                             layout.plain == context_.pipeline().plain && !table.folder().was_moved());
+    continues_ = !whole_ || outlasts_reload(table, context_.pipeline(), spec_);
     if (!whole_) position_ = before_;
     if (continues_) position_.columns = before_.columns;
     if (!whole_ && before_.settings != settings_digest(spec_.source.files, spec_.source.timezone)) {

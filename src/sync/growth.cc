@@ -50,6 +50,13 @@ Result<void> rewrite(Table& table, const PipelineTable& spec, const Evidence& be
 
 }  // namespace
 
+bool outlasts_reload(const Table& table, const Pipeline& pipeline, const PipelineTable& spec) {
+  const Layout stored = table.layout();
+  // Only files have a history with no key.
+  const bool is_history = pipeline.reader == Reader::files ? stored.mode == WriteMode::append : stored.keeps_versions();
+  return is_history && spec.mode == WriteMode::append && stored.plain == pipeline.plain && !table.folder().was_moved();
+}
+
 bool needs_rewrite(const Table& table, const Evidence& before, const arrow::Schema& columns) {
   const Layout stored = table.layout();
   return std::ranges::any_of(stored.columns->fields(), [&](const auto& old) {

@@ -8,6 +8,9 @@
 // be asked for its old rows again, so a wider type is given to the stored rows instead.
 namespace tidegate {
 
+// Whether `table` is a history that a load of every row adds to, and whose columns it therefore keeps.
+bool outlasts_reload(const Table& table, const Pipeline& pipeline, const PipelineTable& spec);
+
 // Whether `grow` would have to write every row again. `before` is what was known of the stored rows.
 bool needs_rewrite(const Table& table, const Evidence& before, const arrow::Schema& columns);
 

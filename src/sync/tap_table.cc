@@ -46,12 +46,10 @@ Result<void> TapTable::find_start(const std::optional<Names>& key) {
   const std::optional<Bookmark> stored = TG_TRY(Bookmark::of(table));
   Names stored_key;
   if (stored && stored->reader == Reader::tap && !stored->position.is_null()) {
-    const Layout layout = table.layout();
-    stored_key = layout.key;
+    stored_key = table.layout().key;
     commits_ = stored->position.at("commits").get<int64_t>();
     dropped_ = stored->dropped;
-    continues_ = !whole_ || (layout.keeps_versions() && spec_.mode == WriteMode::append &&
-                             layout.plain == context_.pipeline().plain && !table.folder().was_moved());
+    continues_ = !whole_ || outlasts_reload(table, context_.pipeline(), spec_);
     if (continues_) stored_columns_ = TG_TRY(Evidence::from_json(stored->position.at("columns")));
   }
   rows_.emplace(spec_.source, stored_columns_, key.value_or(stored_key), [this](Changes changes) {

@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "base/retry.h"
 #include "base/secrets.h"
+#include "sources/http/headers.h"
 
 namespace tidegate {
 namespace {
@@ -18,10 +19,6 @@ constexpr int most_asked_waits = 30;
 constexpr Micros longest_asked_wait = 2 * one_hour;
 constexpr Micros wait_worth_a_word = 5 * one_second;
 constexpr size_t most_error_bytes = size_t{4} << 20;
-
-std::string header_of(const HttpResponse& response, const char* name) {
-  return response.headers.contains(name) ? response.headers.at(name) : "";
-}
 
 // `said` has no secret.
 std::unexpected<Error> refusal(std::string_view who, int status, std::string_view said) {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "sources/http/headers.h"
+
 namespace tidegate {
 namespace {
 
@@ -56,7 +58,7 @@ class PageReader {
          .take = [&](const HttpResponse& response, std::string_view piece) { return records->take(response, piece); },
          .end =
              [&](const HttpResponse& response) {
-               links = response.headers.contains("link") ? response.headers.at("link") : "";
+               links = header_of(response, "link");
                return records->finish(response);
              },
          .on_wait = listener_.on_wait,

@@ -6,6 +6,8 @@
 
 #include "base/decimal.h"
 #include "base/encoding.h"
+#include "sources/http/headers.h"
+#include "sources/padded_lines.h"
 
 namespace tidegate {
 namespace {
@@ -49,8 +51,7 @@ const JsonValue* value_at(const JsonValue& root, const Endpoint::Path& path) {
 
 bool ResponseRecords::has_lines(const HttpResponse& response) const {
   if (endpoint_.has_lines) return *endpoint_.has_lines;
-  const auto header = response.headers.find("content-type");
-  const std::string type = header != response.headers.end() ? lower(header->second) : "";
+  const std::string type = lower(header_of(response, "content-type"));
   return type.contains("ndjson") || type.contains("jsonl") || type.contains("json-lines");
 }
 
@@ -74,13 +75,7 @@ Result<void> ResponseRecords::finish(const HttpResponse& response) {
 }
 
 Result<void> ResponseRecords::take_lines() {
-  const size_t size = text_.size();
-  text_.append(JsonTape::padding, ' ');
-  size_t start = 0;
-  for (size_t end = 0; (end = text_.find('\n', std::max(start, searched_))) != std::string::npos; start = end + 1)
-    TG_TRY(take_line(std::string_view(text_).substr(start, end - start)));
-  text_.resize(size);
-  searched_ = text_.erase(0, start).size();
+  searched_ = TG_TRY(take_padded_lines(text_, searched_, [this](std::string_view line) { return take_line(line); }));
   if (searched_ <= longest_line) return {};
   return fail("the response has a line longer than 64 MiB", "if it is one JSON text, set `format: json`");
 }

@@ -4,7 +4,7 @@
 
 #include "base/interrupt.h"
 #include "base/random.h"
-#include "sources/window.h"
+#include "sources/window_plan.h"
 
 namespace tidegate::mysql {
 namespace {

@@ -139,14 +139,16 @@ class MysqlInspector final : public Inspector {
   }
 
   Result<std::vector<ServerFinding>> log_findings() override {
-    auto values = TG_TRY(session_->show("GLOBAL VARIABLES", {"binlog_expire_logs_seconds"}));
-    const int64_t seconds = number_in(values["binlog_expire_logs_seconds"]);
+    auto values = TG_TRY(session_->show("GLOBAL VARIABLES", {"binlog_expire_logs_seconds", "expire_logs_days"}));
+    const bool counts_days = !values.contains("binlog_expire_logs_seconds");  // MariaDB before 10.6.
+    const int64_t seconds =
+        counts_days ? number_in(values["expire_logs_days"]) * 86'400 : number_in(values["binlog_expire_logs_seconds"]);
     if (seconds == 0 || seconds >= short_retention_seconds) return {};
     return std::vector<ServerFinding>{
         {false,
          fmt::format("the binary log is kept for only {}, after which a table that lags must be loaded again",
                      format_duration(seconds * one_second)),
-         set_statement(*session_, "binlog_expire_logs_seconds = 604800")}};
+         set_statement(*session_, counts_days ? "expire_logs_days = 7" : "binlog_expire_logs_seconds = 604800")}};
   }
 
  private:

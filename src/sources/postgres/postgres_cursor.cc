@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "sources/postgres/column_types.h"
-#include "sources/window.h"
+#include "sources/window_plan.h"
 
 namespace tidegate::postgres {
 namespace {

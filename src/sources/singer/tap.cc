@@ -2,13 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <fstream>
 #include <ranges>
 
 #include "base/interrupt.h"
 #include "base/secrets.h"
-#include "sources/values/json_tape.h"
+#include "sources/padded_lines.h"
 
 namespace tidegate {
 namespace {
@@ -117,13 +116,7 @@ Result<void> Tap::run(const Names& arguments, const Listener& listener) {
   size_t searched = 0;
   return watch(arguments, [&](std::string& output, bool is_all) -> Result<void> {
     if (is_all && !output.empty()) output += '\n';
-    const size_t size = output.size();
-    output.append(JsonTape::padding, ' ');
-    size_t start = 0;
-    for (size_t end = 0; (end = output.find('\n', std::max(start, searched))) != std::string::npos; start = end + 1)
-      TG_TRY(listener.on_line(std::string_view(output).substr(start, end - start)));
-    output.resize(size);
-    searched = output.erase(0, start).size();
+    searched = TG_TRY(take_padded_lines(output, searched, listener.on_line));
     if (searched > longest_line)
       return fail("the tap sent a line longer than 64 MiB", "leave out the field that is so large");
     return listener.on_pause();

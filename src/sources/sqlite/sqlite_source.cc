@@ -10,7 +10,7 @@
 #include "sources/cursor.h"
 #include "sources/sqlite/catalog.h"
 #include "sources/sqlite/column_types.h"
-#include "sources/window.h"
+#include "sources/window_plan.h"
 
 namespace tidegate::sqlite {
 namespace {

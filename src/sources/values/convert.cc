@@ -9,6 +9,7 @@
 #include "base/decimal.h"
 #include "base/time.h"
 #include "base/value_text.h"
+#include "sources/losses.h"
 
 namespace tidegate {
 namespace {
@@ -179,8 +180,7 @@ Result<Batch> convert_rows(const Batch& rows, const std::vector<Destination>& co
       if (const Misfit misfit = append_value(column, *from, row, to.retyped, spec.timezone))
         return refuse_value(to, value_text(*from, row), misfit);
     }
-    for (const auto& [what, count] : column.losses())
-      stats.losses[fmt::format("column {}: {}", quote(to.name), what)] += count;
+    count_losses_of(to.name, column, stats);
     values.push_back(column.finish());
   }
   return arrow::RecordBatch::Make(arrow::schema(std::move(fields)), rows->num_rows(), std::move(values));

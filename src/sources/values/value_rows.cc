@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "base/zone.h"
+#include "sources/losses.h"
 #include "sources/parse_value.h"
 
 namespace tidegate {
@@ -202,10 +203,7 @@ Batch ValueRows::finish() {
 
 void ValueRows::count_losses(ReadStats& stats) const {
   if (mended_ > 0) stats.losses["an escape for half a character became U+FFFD"] += mended_;
-  for (int i = 0; i < schema_->num_fields(); ++i) {
-    for (const auto& [what, count] : builders_[i].losses())
-      stats.losses[fmt::format("column {}: {}", quote(schema_->field(i)->name()), what)] += count;
-  }
+  for (int i = 0; i < schema_->num_fields(); ++i) count_losses_of(schema_->field(i)->name(), builders_[i], stats);
 }
 
 }  // namespace tidegate
