@@ -187,6 +187,27 @@ def test_a_commit_whose_reply_is_lost_is_made_once(project, pg, lake, gate, inst
     lake.check(pg.rows("t"))
 
 
+def test_a_refused_commit_of_only_the_partitioning_is_not_taken_as_landed(project, rest, shop, gate):
+    def refuse(request, forward):
+        if b"set-default-spec" not in request.body:
+            return forward()
+        refused.update(update["action"] for update in json.loads(request.body)["updates"])
+        return answer(400, error={"message": "not now"})
+
+    refused = set()
+    lake = Lake(project, rest)
+    lake.configure(gate.port)
+    project.run()
+    project.pipeline(shop, incremental("t", "id", partition_by=["name"]))
+    gate.hook = refuse
+    assert "HTTP 400: not now" in project.tidegate("run", status=1).stderr
+    assert refused == {"add-spec", "set-default-spec"}
+    gate.hook = None
+    project.run()
+    assert [field.name for field in lake.iceberg().spec().fields] == ["name"]
+    lake.check(shop.rows("t"))
+
+
 def test_a_token_is_sent_and_never_shown(project, lake, gate):
     def check(request, forward):
         given = request.headers.get("Authorization")

@@ -5,7 +5,9 @@ from urllib.parse import quote
 import pytest
 import yaml
 from support.advice import Synced, assert_mirrored, by_table, files_in, make, name_of, only, quoted, sources, write
-from support.databases import PASSWORD, Sqlite
+from support.databases import PASSWORD, Sqlite, wait_until
+from support.faults import CuttingProxy
+from support.project import finish
 
 source = sources("pg", "lite", "mariadb", "mysql")
 
@@ -57,6 +59,20 @@ def test_it_may_choose_the_log_but_leaves_the_slot_to_the_first_run(project, pg)
     assert pg.slots() == [] and pg.sql("TABLE pg_publication") == []
     run(project)
     assert len(pg.slots()) == 1
+
+
+def test_a_lost_connection_is_not_taken_for_a_server_without_a_log(project, pg):
+    make(pg, times=(), key="plain")
+    holder = pg.session()
+    holder.execute("BEGIN; LOCK pg_publication")  # The check of the right to use the log waits for this.
+    waiting = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%rolreplication%'"
+    with CuttingProxy(pg.server.port) as proxy:
+        process = project.start("init", pg.owner["url"].replace(f":{pg.server.port}/", f":{proxy.port}/"))
+        wait_until(lambda: pg.sql(waiting))
+        proxy.cut_after(0)
+        holder.execute("COMMIT")
+        assert "lost the connection to Postgres" in finish(process, 1).stderr
+    assert not files_in(project.folder)
 
 
 @only("pg", "mariadb")

@@ -279,3 +279,17 @@ def test_no_state_is_saved_for_records_that_found_no_room_on_disk(project, tap):
     assert not tap.saved()
     tap.run(feed("t", rows(2)))
     assert sorted(found(project, "t")) == rows(2)
+
+
+def test_a_runs_heartbeat_goes_on_after_one_that_failed(project, tap):
+    running = project.lake / ".tidegate/running"
+    running.parent.mkdir(parents=True)
+    running.touch()  # A file in the folder's place.
+    with tap.waiting(WAIT, feed("t", rows(2)), env={"TIDEGATE_WATCHED": "1"}) as process:
+        assert any("not show this run" in line for line in process.stderr)
+        running.unlink()
+        wait_until(lambda: any(running.glob("*.json")))
+        tap.go_on()
+        finish(process)
+    assert not any(running.glob("*.json"))
+    project.table().check(rows(2))

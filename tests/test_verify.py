@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 
 import pyarrow as pa
 import pytest
+from support.http_proxy import Response
 from support.mysql import Mysql
 from support.project import Project, full, incremental, log_based, multiset, rows_of
 from support.schedules import at
@@ -379,3 +380,22 @@ def test_verify_cron_fails_its_session_only_when_a_cursor_table_differs(project,
     assert "t: 1 missing, 1 extra, 1 different" in session(2, status=1)["error"]["message"]
     project.tidegate("verify", "shop", "--repair")
     assert session(3, status=0)["status"] == "success"
+
+
+@pytest.mark.parametrize("bucket", ["s3"], indirect=True)
+def test_a_user_who_may_only_read_can_verify_a_plain_table_whose_hint_is_behind(project, shop, bucket, proxy):
+    def read_only(request, forward):
+        if request.method in ("GET", "HEAD"):
+            return forward()
+        return Response(403, {}, b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>")
+
+    hint = "shop/t/metadata/version-hint.text"
+    project.pipeline(shop, incremental("t", "id"), target={"format": "parquet"})
+    project.run()
+    earlier = bucket.get(hint)
+    shop.sql("INSERT INTO t VALUES (4, 'd')")
+    project.run()
+    bucket.put(hint, earlier)
+    proxy.hook = read_only
+    assert counts(verify(project)) == {}
+    assert any(request.status == 403 for request in proxy.requests)
