@@ -50,7 +50,7 @@ def measure_postgres_log(bench: Bench, rows: int) -> None:
         require(runs[-1].result("rows_read") == CHANGES, "changes are missing")
     project.verify()
     floor, run = median_seconds(floors), median_seconds(runs)
-    details = f"{run:.2f} s, {floor:.2f} s; all runs: {all_seconds(runs)}"
+    details = f"{run:.2f} s, {floor:.2f} s; all runs: {all_seconds(runs)}; all drains: {all_seconds(floors)}"
     bench.report(f"{CHANGES:,} Postgres changes applied / pg_recvlogical", run / floor, 1.25, details)
 
     count = min(5 * CHANGES, rows // 2)
