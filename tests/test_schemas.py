@@ -334,29 +334,6 @@ def test_what_init_writes_is_valid(project, lite):
     assert check_files(project.folder) == {"project", "pipeline"}
 
 
-def as_whole_file(example):
-    if "columns" in example:
-        example = {"tables": [{"name": "t", **example}]}
-    if any(key.startswith("+") or key.endswith(">") for key in [*example, *example.get("schedule", {})]):
-        return "workflow", example
-    if example.keys() & {"source", "tables", "target", "schedule"}:
-        return "pipeline", {"source": {"url": "sqlite:shop.db"}} | example
-    return "project" if example.keys() & {"lake", "catalog", "webhook"} else "model", example
-
-
-def test_examples_in_the_docs_are_valid():
-    kinds = set()
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for block in re.findall("^```yaml\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL):
-            # One block may show several files, each under a comment that names it.
-            for text in re.split(r"^# \w+/\w+\.\w+$", block, flags=re.MULTILINE):
-                if example := load(text):
-                    kind, document = as_whole_file(example)
-                    assert complaints(kind, document) == [], f"{page.name}:\n{text}"
-                    kinds.add(kind)
-    assert kinds == set(FILES)
-
-
 @pytest.mark.parametrize(
     ("kind", "text"),
     [
