@@ -36,8 +36,7 @@ Result<Data> checked_times(const Data& values, int64_t earliest, int64_t latest)
 Result<Data> plain_extension(const Data& values, bool is_member) {
   const auto& type = static_cast<const arrow::ExtensionType&>(*values->type);
   if (type.extension_name() == "arrow.bool8") {
-    // Within a list, struct or map, the DuckDB that we pin declares bytes and sends bits. Its pull request 23190 ends
-    // that.
+    // Within a list, struct or map, DuckDB 1.5.1 declares bytes and sends bits. A later one sends bytes.
     if (is_member) return with_type(values, arrow::boolean());
     arrow::BooleanBuilder flags;
     TG_TRY(checked(flags.Reserve(values->length)));
