@@ -185,6 +185,13 @@ def test_sparks_timestamps_keep_their_years(inbox):
     inbox.check([(moment,) for moment in moments])
 
 
+def test_each_row_group_may_have_its_own_dictionary_within_a_list(inbox):
+    lists = [["a"], ["b", "a"], ["c"]]
+    coded = pa.array(lists, pa.list_(pa.dictionary(pa.int32(), pa.string())))
+    inbox.load({"a.parquet": parquet({"v": coded}, row_group_size=2)})
+    inbox.check([(one,) for one in lists])
+
+
 def test_a_duration_keeps_its_unit(inbox):
     inbox.load({f"{unit}.parquet": parquet({"v": pa.array([5], pa.duration(unit))}) for unit in ("s", "ms")})
     assert len({row[0] for row in inbox.table.rows()}) == 2

@@ -97,11 +97,16 @@ class ParquetReader final : public FileReader {
     const auto input = std::make_shared<Input>(file_);
     std::unique_ptr<parquet::arrow::FileReader> reader;
     std::unique_ptr<arrow::RecordBatchReader> batches;
+    auto group = groups_.at(part).begin();
     for (ReadStats stats;;) {
       const Result<Batch> batch = catching([&]() -> Result<Batch> {
         if (!reader) reader = TG_TRY(open(input));
-        if (!batches) batches = TG_TRY(checked(reader->GetRecordBatchReader(groups_.at(part))));
-        Batch rows = TG_TRY(checked(batches->Next()));
+        Batch rows = batches ? TG_TRY(checked(batches->Next())) : nullptr;
+        // One group at a time: Arrow cannot join the dictionaries of two within a list or a struct.
+        while (!rows && group != groups_.at(part).end()) {
+          batches = TG_TRY(checked(reader->GetRecordBatchReader(std::vector{*group++})));
+          rows = TG_TRY(checked(batches->Next()));
+        }
         if (rows) TG_TRY(checked(rows->ValidateFull()));
         return rows;
       });
