@@ -212,6 +212,23 @@ def test_a_value_that_its_column_cannot_hold_fails_the_partition(model):
     model.check((1, 1), (3, 2), (4, None))
 
 
+@pytest.mark.parametrize("form", ["[%s]", "{x: %s}", "[{x: [%s]}]"])
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ("1", "'007'"),
+        ("TIMESTAMP '2024-01-01'", "TIMESTAMPTZ '2024-01-01 05:00:00+03'"),
+        ("TIMESTAMPTZ '2024-01-01'", "TIMESTAMP '2024-01-01 05:00'"),
+    ],
+)
+def test_a_nested_value_keeps_its_meaning_too(model, form, first, later):
+    value = "{{ if incremental }} " + form % later + " {{ else }} " + form % first + " {{ end }}"
+    model.define(f"SELECT {value} AS v", incremental=True)
+    model.run()
+    assert "in the table" in model.fail()
+    assert len(model.table.rows()) == 1
+
+
 def changed(model, mode):
     model.over_files(change_mode=mode)
     model.run(files={"in/a.csv": csv(1)})

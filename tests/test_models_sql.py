@@ -195,6 +195,9 @@ TYPES = [
     ("{'a': [{'b': 1}]}", "struct<", {"a": [{"b": 1}]}),
     ("row(1, 'x')", "struct<", {"v1": 1, "v2": "x"}),
     ("MAP {'a': 1}", "string", '{"a":1}'),
+    (f"MAP {{'{ID}'::UUID: '{ID}'::UUID}}", "string", f'{{"{ID}":"{ID}"}}'),
+    ("to_hours(3000000)", "string", "3000000:00:00"),
+    ("-to_hours(300000000) - to_microseconds(1)", "string", "-300000000:00:00.000001"),
 ]
 
 
@@ -249,6 +252,9 @@ def test_an_interval_becomes_text_and_a_bare_null_has_a_column(model):
         ("SELECT union_value(n := 1) AS a", 'column "a"'),
         ("SELECT '1'::BIT AS a", 'column "a"'),
         ("SELECT 170141183460469231731687303715884105727::HUGEINT AS a", 'column "a"'),
+        ("SELECT -170141183460469231731687303715884105727::HUGEINT - 1 AS a", "39 digits"),
+        ("SELECT [TIME '24:00:00'] AS a", "24:00:00"),
+        ("SELECT 1::VARIANT AS a", "VARIANT"),
         ("SELECT 1 AS a, 2 AS A", "two columns"),
         ("CREATE TABLE t AS SELECT 1", "SELECT"),
     ],

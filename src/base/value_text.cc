@@ -1,6 +1,7 @@
 #include "base/value_text.h"
 
 #include <arrow/array.h>
+#include <arrow/extension_type.h>
 #include <arrow/record_batch.h>
 #include <arrow/scalar.h>
 #include <fmt/format.h>
@@ -49,9 +50,10 @@ std::string interval_text(const arrow::MonthDayNanoIntervalType::MonthDayNanos& 
   Names parts;
   if (value.months != 0) parts.push_back(counted(value.months, "month"));
   if (value.days != 0) parts.push_back(counted(value.days, "day"));
-  if (value.nanoseconds != 0 || parts.empty()) {
-    parts.push_back((value.nanoseconds < 0 ? "-" : "") + format_time_of_day(std::abs(value.nanoseconds / 1000)));
-  }
+  // DuckDB lets its microseconds overflow as it makes nanoseconds of them. This undoes that, up to 36,000 years.
+  constexpr uint64_t inverse_of_125 = 0x1CAC083126E978D5;
+  const Micros time = static_cast<int64_t>(static_cast<uint64_t>(value.nanoseconds) * inverse_of_125) / 8;
+  if (time != 0 || parts.empty()) parts.push_back((time < 0 ? "-" : "") + format_time_of_day(std::abs(time)));
   return join(parts, " ");
 }
 
@@ -120,6 +122,7 @@ std::string value_text(const arrow::Array& array, int64_t row) {
       const auto& coded = static_cast<const arrow::DictionaryArray&>(array);
       return value_text(*coded.dictionary(), coded.GetValueIndex(row));
     }
+    case Id::EXTENSION: return value_text(*static_cast<const arrow::ExtensionArray&>(array).storage(), row);
     case Id::SPARSE_UNION: {
       const auto& choice = static_cast<const arrow::SparseUnionArray&>(array);
       return value_text(*choice.field(choice.child_id(row)), row);

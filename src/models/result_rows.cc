@@ -26,6 +26,21 @@ Result<arrow::FieldVector> lake_fields(const arrow::Schema& columns) {
   return fields;
 }
 
+// "007" would become 7, and a time would be given a zone or lose one.
+bool would_change_meaning(const arrow::ArrayData& values, const arrow::DataType& wanted) {
+  const arrow::DataType& type = *values.type;
+  if (type.Equals(wanted) || values.GetNullCount() == values.length) return false;
+  if (type.id() == arrow::Type::STRING || type.id() == arrow::Type::TIMESTAMP || wanted.Equals(timestamptz_type()))
+    return true;
+  for (int i = 0; type.id() == wanted.id() && i < type.num_fields(); ++i) {
+    for (const auto& member : wanted.fields()) {
+      const bool is_its_place = type.id() == arrow::Type::LIST || member->name() == type.field(i)->name();
+      if (is_its_place && would_change_meaning(*values.child_data[i], *member->type())) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Result<void> ResultRows::add(const Batch& rows) {
@@ -63,13 +78,8 @@ Result<void> ResultRows::convert(const arrow::FieldVector& fields) {
   converted.losses_ = losses_;
   TG_TRY(for_each([&](const Batch& rows) -> Result<void> {
     for (int i = 0; i < rows->num_columns(); ++i) {
-      // "007" would become 7, and a time would be given a zone or lose one.
       const arrow::Array& values = *rows->column(i);
-      const bool is_doubtful = values.type_id() == arrow::Type::STRING || values.type_id() == arrow::Type::TIMESTAMP ||
-                               (fields[i] && fields[i]->type()->Equals(timestamptz_type()));
-      if (!fields[i] || !is_doubtful || values.type()->Equals(fields[i]->type()) ||
-          values.null_count() == values.length())
-        continue;
+      if (!fields[i] || !would_change_meaning(*values.data(), *fields[i]->type())) continue;
       return fail(fmt::format("column {} is {} here, but {} in the table", quote(fields[i]->name()),
                               type_name(*values.type()), type_name(*fields[i]->type())),
                   "cast the column in the SQL, so that it has one type that holds all its values");

@@ -190,7 +190,13 @@ Result<SqlRows> SqlEngine::query(const std::string& sql) {
   SqlRows rows;
   rows.session_ = session_;
   rows.statement_ = statement;
-  rows.reader_ = TG_TRY(checked(arrow::ImportRecordBatchReader(&stream)));
+  const auto reader = arrow::ImportRecordBatchReader(&stream);
+  if (!reader.ok()) {
+    const std::string& cause = reader.status().message();  // For a type that Arrow lacks, DuckDB gives none.
+    return fail("a column of the result cannot be read" + (cause.empty() ? "" : ": " + cause),
+                "cast a VARIANT, or another rare type, to JSON or VARCHAR");
+  }
+  rows.reader_ = *reader;
   return rows;
 }
 

@@ -7,6 +7,7 @@
 #include <arrow/record_batch.h>
 
 #include "base/arrow_result.h"
+#include "base/decimal.h"
 #include "base/text.h"
 #include "base/time.h"
 
@@ -22,15 +23,20 @@ Data with_type(const Data& values, Type type) {
   return copy;
 }
 
+template <typename Int, typename Limit>
+bool lie_within(const arrow::ArrayData& values, Limit least, Limit greatest) {
+  const Int* numbers = values.GetValues<Int>(1);
+  for (int64_t row = 0; row < values.length; ++row) {
+    if ((numbers[row] < least || numbers[row] > greatest) && values.IsValid(row)) return false;
+  }
+  return true;
+}
+
 template <typename Int>
 Result<Data> checked_times(const Data& values, int64_t earliest, int64_t latest) {
-  const Int* times = values->GetValues<Int>(1);
-  for (int64_t row = 0; row < values->length; ++row) {
-    if ((times[row] < earliest || times[row] > latest) && values->IsValid(row))
-      return fail("it holds infinity, or another time outside the years 1 to 9999",
-                  "make those NULL, or cast the column to VARCHAR");
-  }
-  return values;
+  if (lie_within<Int>(*values, earliest, latest)) return values;
+  return fail("it holds infinity, or another time outside the years 1 to 9999",
+              "make those NULL, or cast the column to VARCHAR");
 }
 
 Result<Data> plain_extension(const Data& values, bool is_member) {
@@ -50,7 +56,7 @@ Result<Data> plain_extension(const Data& values, bool is_member) {
   const std::string name(static_cast<const arrow::extension::OpaqueType&>(type).type_name());
   if (name != "hugeint") return fail("Iceberg has no type for " + name, "cast the column to VARCHAR");
   Data numbers = with_type(values, arrow::decimal128(38, 0));
-  if (!arrow::MakeArray(numbers)->ValidateFull().ok())
+  if (!lie_within<Int128>(*numbers, 1 - power_of_ten(38), power_of_ten(38) - 1))
     return fail("it holds a number of 39 digits", "cast the column to VARCHAR");
   return numbers;
 }
@@ -59,6 +65,11 @@ Result<Data> plain(const Data& values, bool is_member) {
   const arrow::DataType& type = *values->type;
   if (type.id() == Id::EXTENSION) return plain_extension(values, is_member);
   if (type.id() == Id::DATE32) return checked_times<int32_t>(values, day_of(earliest_time), day_of(latest_time));
+  if (type.id() == Id::TIME64) {
+    const bool has_nanos = static_cast<const arrow::TimeType&>(type).unit() == arrow::TimeUnit::NANO;
+    if (lie_within<int64_t>(*values, Micros{0}, one_day * (has_nanos ? 1000 : 1) - 1)) return values;
+    return fail("it holds the time 24:00:00, which Iceberg lacks", "cast the column to VARCHAR");
+  }
   if (type.id() == Id::TIMESTAMP) {
     const auto& stamp = static_cast<const arrow::TimestampType&>(type);
     if (stamp.unit() == arrow::TimeUnit::NANO) return checked_times<int64_t>(values, 1 - INT64_MAX, INT64_MAX - 1);
