@@ -31,7 +31,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 export PYTHONDONTWRITEBYTECODE := 1
 
-.PHONY: build install package demo test test-clone sanitize fuzz lint format bench clean configure
+.PHONY: build install package demo test test-clone sanitize sanitize-threads fuzz lint format bench clean configure
 .NOTPARALLEL:
 
 build: configure
@@ -59,11 +59,17 @@ test: package $(TEST_NEEDS)
 test-clone: package
 	TIDEGATE_CACHE=$(CACHE) tests/from_clone.sh
 
-# Arrow's own allocator would hide overflows of its buffers from ASan.
-sanitize: export ARROW_DEFAULT_MEMORY_POOL := system
+MEMORY_SANITIZERS := address,undefined
+
+# Arrow's own allocator would hide its buffers from the sanitizers.
+sanitize sanitize-threads: export ARROW_DEFAULT_MEMORY_POOL := system
 sanitize: $(BUILD_ENV)/.ready $(PAGE) package $(TEST_NEEDS)
-	$(call configure,build/sanitize,-DTIDEGATE_SANITIZE=ON)
+	$(call configure,build/sanitize,-DTIDEGATE_SANITIZE=$(MEMORY_SANITIZERS))
 	$(call run_tests,build/sanitize)
+
+sanitize-threads: $(BUILD_ENV)/.ready $(PAGE) package $(TEST_NEEDS)
+	$(call configure,build/sanitize-threads,-DTIDEGATE_SANITIZE=thread)
+	$(call run_tests,build/sanitize-threads)
 
 # Each target keeps the inputs that it has found in build/fuzz/corpus, and one that breaks it in build/fuzz.
 FUZZ_SECONDS ?= 60
@@ -72,7 +78,7 @@ CLANG_FLAGS = --target=$(shell $(BUILD_ENV)/bin/g++ -dumpmachine) --sysroot=$(sh
 WITH_CLANG = -DCMAKE_CXX_COMPILER=$(BUILD_ENV)/bin/clang++-22 -DCMAKE_CXX_FLAGS='$(CLANG_FLAGS)'
 fuzz: export ARROW_DEFAULT_MEMORY_POOL := system
 fuzz: $(BUILD_ENV)/.ready
-	$(call configure,build/fuzz,-DTIDEGATE_SANITIZE=ON -DTIDEGATE_FUZZ=ON $(WITH_CLANG))
+	$(call configure,build/fuzz,-DTIDEGATE_SANITIZE=$(MEMORY_SANITIZERS) -DTIDEGATE_FUZZ=ON $(WITH_CLANG))
 	cmake --build build/fuzz -j $(JOBS) --target fuzzers
 	cd build/fuzz && for target in $$(ls bin); do \
 	  mkdir -p corpus/$$target && bin/$$target -max_total_time=$(FUZZ_SECONDS) -verbosity=0 -print_final_stats=1 corpus/$$target || exit 1; \
