@@ -211,6 +211,20 @@ def test_a_batch_is_read_in_its_place_among_the_records(project, tap, tmp_path, 
     assert path.exists()
 
 
+@pytest.mark.parametrize("nested", [False, True])
+def test_an_interval_in_a_batch_is_exact_or_refused(project, tap, tmp_path, nested):
+    def send(nanos):
+        values = pa.array([pa.MonthDayNano([0, 1, nanos])])
+        table = pa.table({"id": [1], "v": pa.ListArray.from_arrays([0, 1], values) if nested else values})
+        with pa.ipc.new_file(tmp_path / "a.arrow", table.schema) as writer:
+            writer.write(table)
+        return schema(), batch("arrow", str(tmp_path / "a.arrow"))
+
+    tap.run(*send(1_000_001_000))
+    assert 'column "v" has an interval finer' in tap.error(*send(1_000_000_001))
+    project.table().check([(1, '["1 day 00:00:01.000001"]' if nested else "1 day 00:00:01.000001")])
+
+
 def test_a_batch_may_lie_in_a_bucket(project, tap, s3_server):
     bucket = s3_server.new_bucket()
     project.env |= bucket.env()

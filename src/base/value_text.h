@@ -12,6 +12,7 @@ class RecordBatch;
 namespace tidegate {
 
 // One value with every digit kept. Times are ISO 8601, bytes are \x and hex, nested values are JSON, NULL is "NULL".
+// An interval must be whole microseconds, as DuckDB's are.
 std::string value_text(const arrow::Array& array, int64_t row);
 
 // The same as JSON. Numbers stay numbers, however long; NaN and the infinities become strings.

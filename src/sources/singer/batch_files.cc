@@ -5,11 +5,13 @@
 #include <arrow/ipc/reader.h>
 #include <arrow/record_batch.h>
 #include <arrow/util/uri.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
 
 #include "base/arrow_result.h"
+#include "base/text.h"
 #include "base/value_text.h"
 #include "sources/files/parquet_reader.h"
 #include "sources/files/text_file.h"
@@ -59,6 +61,17 @@ Result<void> read_parquet(const FileBytes& bytes, const OnRecord& take) {
   return {};
 }
 
+bool has_interval_of_nanos(const arrow::ArrayData& values) {
+  if (values.dictionary) return has_interval_of_nanos(*values.dictionary);
+  if (values.type->storage_id() != arrow::Type::INTERVAL_MONTH_DAY_NANO)
+    return std::ranges::any_of(values.child_data, [](const auto& member) { return has_interval_of_nanos(*member); });
+  const auto* intervals = values.GetValues<arrow::MonthDayNanoIntervalType::MonthDayNanos>(1);
+  for (int64_t row = 0; row < values.length; ++row) {
+    if (values.IsValid(row) && intervals[row].nanoseconds % 1000 != 0) return true;
+  }
+  return false;
+}
+
 Result<void> read_arrow(const FileBytes& packed, const OnRecord& take) {
   const FileBytes bytes = TG_TRY(packed.unpacked());
   if (bytes.size() > most_arrow_bytes) return fail("it is larger than 1 GiB", "lower the tap's batch size");
@@ -67,6 +80,11 @@ Result<void> read_arrow(const FileBytes& packed, const OnRecord& take) {
   for (int i = 0; i < reader->num_record_batches(); ++i) {
     const Batch rows = TG_TRY(checked(reader->ReadRecordBatch(i)));
     TG_TRY(checked(rows->ValidateFull()));
+    for (int column = 0; column < rows->num_columns(); ++column) {
+      if (has_interval_of_nanos(*rows->column_data(column)))
+        return fail(fmt::format("column {} has an interval finer than a microsecond", quote(rows->column_name(column))),
+                    "have the tap send it as text, or leave the column out");
+    }
     TG_TRY(read_rows(rows, take));
   }
   return {};
