@@ -231,6 +231,13 @@ def test_one_table_that_fails_does_not_stop_the_others(api, project):
 CURSOR = {"records": "items", "pagination": {"type": "cursor", "next": "next"}}
 
 
+def test_a_token_goes_back_whole(api):
+    api.configure(**CURSOR)
+    api.play({"items": [], "next": "\0a\0\0é &\0"}, {"items": []})
+    api.load()
+    assert api.asked("cursor") == [None, "\0a\0\0é &\0"]
+
+
 def test_an_empty_page_goes_on_and_a_repeated_token_ends(api):
     api.configure(**CURSOR)
     api.play({"items": records(1), "next": "c2"}, {"items": [], "next": "c3"}, {"items": records(2), "next": "c3"})

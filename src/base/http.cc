@@ -10,6 +10,7 @@
 
 #include "base/arrow_result.h"
 #include "base/interrupt.h"
+#include "base/text.h"
 
 namespace tidegate {
 namespace {
@@ -190,7 +191,11 @@ Result<HttpResponse> HttpClient::send(const HttpRequest& request) {
   return response;
 }
 
-std::string url_encode(std::string_view text) { return arrow::util::UriEscape(text); }
+std::string url_encode(std::string_view text) {
+  Names parts;  // Arrow stops at a NUL.
+  for (const std::string_view part : split(text, '\0')) parts.push_back(arrow::util::UriEscape(part));
+  return join(parts, "%00");
+}
 
 std::optional<std::string> resolve_url(const std::string& base, const std::string& reference) {
   const Url url = parse_url({base, reference});
