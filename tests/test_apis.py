@@ -213,7 +213,7 @@ def test_every_page_is_read_once(api, pagination, pages):
 
 def test_the_rate_limit_holds_for_all_tables_together(api, project):
     tables = [{"name": name, "pagination": "page"} for name in "abc"]
-    project.pipeline({"url": api.url, "rate_limit": ["2/500ms", "1000/h"]}, *tables)
+    project.pipeline({"url": api.url, "rate_limit": ["2/500ms", "1000/h", "100/PT15M"]}, *tables)
     api.answer = lambda request: records(1) if request.query["page"] == "1" else []
     started = time.monotonic()
     project.run("--threads", "3")

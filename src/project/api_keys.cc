@@ -82,7 +82,7 @@ Result<void> parse_limits(const Setting& setting, ApiSettings& api) {
     if (words.contains(period)) period = words.at(period);
     const ApiSettings::Limit& limit =
         api.limits.emplace_back(parse_integer(trim(text.substr(0, slash))).value_or(0),
-                                parse_duration(period).value_or(parse_duration("1" + period).value_or(0)));
+                                length_of(period).value_or(parse_duration("1" + period).value_or(0)));
     if (limit.requests <= 0 || limit.requests > 1'000'000 || limit.period <= 0)
       return setting.wrong("rate_limit cannot be " + quote(text),
                            "write up to a million requests in a time, as 3/s, 60/h or 100/15m");
