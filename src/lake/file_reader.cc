@@ -34,7 +34,7 @@ Permits& request_permits() {
 }  // namespace
 
 // The file as Parquet's reader wants it. Remembers a failure of the store, which says nothing about the file.
-class FileReader::Bytes final : public arrow::io::RandomAccessFile {
+class DataFileReader::Bytes final : public arrow::io::RandomAccessFile {
  public:
   Bytes(std::shared_ptr<Store> store, std::string path, int64_t size)
       : store_(std::move(store)), path_(std::move(path)), size_(size) {}
@@ -126,7 +126,7 @@ class FileReader::Bytes final : public arrow::io::RandomAccessFile {
 };
 
 template <typename Body>
-std::invoke_result_t<Body> FileReader::reading(const Body& body) const {
+std::invoke_result_t<Body> DataFileReader::reading(const Body& body) const {
   auto result = catching(body);
   if (result) return result;
   if (bytes_ && bytes_->store_failure()) return std::unexpected(*bytes_->store_failure());
@@ -134,11 +134,11 @@ std::invoke_result_t<Body> FileReader::reading(const Body& body) const {
               result.error().hint.empty() ? damage_hint : result.error().hint);
 }
 
-FileReader::~FileReader() = default;
+DataFileReader::~DataFileReader() = default;
 
-Result<std::unique_ptr<FileReader>> FileReader::open(const iceberg::TableFolder& folder,
-                                                     const iceberg::DataFile& file) {
-  std::unique_ptr<FileReader> reader(new FileReader());
+Result<std::unique_ptr<DataFileReader>> DataFileReader::open(const iceberg::TableFolder& folder,
+                                                             const iceberg::DataFile& file) {
+  std::unique_ptr<DataFileReader> reader(new DataFileReader());
   reader->uri_ = file.uri;
   TG_TRY(reader->reading([&]() -> Result<void> {
     reader->bytes_ = std::make_shared<Bytes>(folder.shared_store(), TG_TRY(folder.path_of(file.uri)), file.bytes);
@@ -164,7 +164,7 @@ Result<std::unique_ptr<FileReader>> FileReader::open(const iceberg::TableFolder&
   return reader;
 }
 
-Bounds FileReader::bounds(int group, const arrow::Field& field) const {
+Bounds DataFileReader::bounds(int group, const arrow::Field& field) const {
   const auto index = index_by_id_.find(iceberg::field_id(field));
   if (index == index_by_id_.end()) return {};
   const parquet::arrow::SchemaField& stored = parquet_->manifest().schema_fields[index->second];
@@ -180,7 +180,8 @@ Bounds FileReader::bounds(int group, const arrow::Field& field) const {
   return bounds;
 }
 
-Result<void> FileReader::fetch_ahead(const std::vector<int>& groups, const std::vector<const arrow::Field*>& fields) {
+Result<void> DataFileReader::fetch_ahead(const std::vector<int>& groups,
+                                         const std::vector<const arrow::Field*>& fields) {
   if (bytes_->is_local()) return {};
   std::vector<int> columns;
   for (const arrow::Field* field : fields) {
@@ -198,7 +199,7 @@ Result<void> FileReader::fetch_ahead(const std::vector<int>& groups, const std::
   });
 }
 
-Result<std::shared_ptr<arrow::Array>> FileReader::read(int group, const arrow::Field& field) {
+Result<std::shared_ptr<arrow::Array>> DataFileReader::read(int group, const arrow::Field& field) {
   return reading([&]() -> Result<std::shared_ptr<arrow::Array>> {
     const auto index = index_by_id_.find(iceberg::field_id(field));
     if (index == index_by_id_.end() || rows(group) == 0) {
@@ -213,7 +214,7 @@ Result<std::shared_ptr<arrow::Array>> FileReader::read(int group, const arrow::F
   });
 }
 
-Result<Batch> FileReader::read_all(int group, const Schema& schema) {
+Result<Batch> DataFileReader::read_all(int group, const Schema& schema) {
   TG_TRY(reading([&] {
     const auto stored = parquet_->parquet_reader()->metadata()->RowGroup(group);
     return checked(bytes_->hold({{stored->file_offset(), stored->total_compressed_size()}}));

@@ -21,10 +21,11 @@ namespace tidegate {
 
 // One Parquet file of a table, read by row group and field id. For one thread at a time.
 // One that is missing or corrupt is ErrorKind::damaged.
-class FileReader {
+class DataFileReader {
  public:
-  static Result<std::unique_ptr<FileReader>> open(const iceberg::TableFolder& folder, const iceberg::DataFile& file);
-  ~FileReader();
+  static Result<std::unique_ptr<DataFileReader>> open(const iceberg::TableFolder& folder,
+                                                      const iceberg::DataFile& file);
+  ~DataFileReader();
 
   int groups() const { return static_cast<int>(starts_.size()) - 1; }
   int64_t first_row(int group) const { return starts_[group]; }
@@ -44,7 +45,7 @@ class FileReader {
  private:
   class Bytes;
 
-  FileReader() = default;
+  DataFileReader() = default;
   template <typename Body>
   std::invoke_result_t<Body> reading(const Body& body) const;
 

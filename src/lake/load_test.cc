@@ -126,7 +126,7 @@ struct Lake {
     Rows all;
     for (const StoredFile& file : must(stored_files(must(table.manifests())))) {
       const Positions deleted = must(read_deletes(table.folder(), file));
-      const auto reader = must(FileReader::open(table.folder(), file.data));
+      const auto reader = must(DataFileReader::open(table.folder(), file.data));
       const auto column = [&](int index) { return must(reader->read(0, *stored.field(index)))->data(); };
       const auto ids = column(0);
       const auto values = column(1);
@@ -254,7 +254,7 @@ TEST(DataWriter, puts_each_row_in_a_file_of_its_partition_in_whatever_order_they
     }
     Rows found;
     for (const iceberg::DataFile& file : must(writer.finish())) {
-      const Batch rows = must(must(FileReader::open(table.folder(), file))->read_all(0, schema));
+      const Batch rows = must(must(DataFileReader::open(table.folder(), file))->read_all(0, schema));
       for (int64_t i = 0; i < rows->num_rows(); ++i) {
         found.emplace(*integer_at(*rows->column_data(0), i), static_cast<int64_t>(std::get<Int128>(file.partition[0])));
       }

@@ -42,7 +42,7 @@ class KeySearch {
     if (!may_hold_a_key([&](const arrow::Field& field) { return bounds_in_manifest(file.data, field); }))
       return matches;
 
-    const auto reader = TG_TRY(FileReader::open(lookup_.folder, file.data));
+    const auto reader = TG_TRY(DataFileReader::open(lookup_.folder, file.data));
     std::vector<int> groups;
     for (int group = 0; group < reader->groups(); ++group) {
       if (may_hold_a_key([&](const arrow::Field& field) { return reader->bounds(group, field); }))
@@ -86,7 +86,7 @@ class KeySearch {
   }
 
   // Positions are within the row group, here and in the two functions below.
-  Result<std::vector<Match>> match_keys(FileReader& reader, int group) const {
+  Result<std::vector<Match>> match_keys(DataFileReader& reader, int group) const {
     KeyIndex::Columns keys;
     for (const arrow::Field* field : key_) keys.push_back(TG_TRY(reader.read(group, *field))->data());
     const std::vector<KeyIndex::Hit> hits = lookup_.index.probe(keys);
@@ -96,7 +96,7 @@ class KeySearch {
     return found;
   }
 
-  Result<void> compare(FileReader& reader, int group, std::vector<Match>& matches) const {
+  Result<void> compare(DataFileReader& reader, int group, std::vector<Match>& matches) const {
     // A changed row usually has a new time, beyond all of its row group's. That shows without reading anything.
     for (const int column : lookup_.compared) {
       const arrow::ArrayData& incoming = *lookup_.rows.column_data()[column];
@@ -117,7 +117,7 @@ class KeySearch {
     return {};
   }
 
-  Result<void> read_history(FileReader& reader, int group, std::vector<Match>& matches) const {
+  Result<void> read_history(DataFileReader& reader, int group, std::vector<Match>& matches) const {
     const arrow::StringArray ops(TG_TRY(reader.read(group, *lookup_.stored.GetFieldByName(op_column)))->data());
     const arrow::Int64Array seqs(TG_TRY(reader.read(group, *lookup_.stored.GetFieldByName(seq_column)))->data());
     for (Match& match : matches) {

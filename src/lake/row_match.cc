@@ -103,7 +103,7 @@ Result<void> RowMatch::read_file(uint32_t file, const Positions& outdated, int l
   // One row group cannot be shared, and each lane that opened its file would fetch it again.
   if (files_[file].data.split_offsets.size() == 1) lanes = 1;
   if (lane >= lanes) return {};
-  const auto reader = TG_TRY(FileReader::open(table_.folder(), files_[file].data));
+  const auto reader = TG_TRY(DataFileReader::open(table_.folder(), files_[file].data));
   if (lane >= reader->groups()) return {};
   const Positions gone = TG_TRY(read_deletes(table_.folder(), files_[file])) | outdated;
   const Layout layout = table_.layout();

@@ -57,7 +57,7 @@ Result<Positions> read_deletes(const iceberg::TableFolder& folder, const StoredF
   const Schema schema = delete_schema();
   Positions deleted;
   for (const DataFile& deletes : file.deletes) {
-    const auto reader = TG_TRY(FileReader::open(folder, deletes));
+    const auto reader = TG_TRY(DataFileReader::open(folder, deletes));
     for (int group = 0; group < reader->groups(); ++group) {
       const arrow::Int64Array positions(TG_TRY(reader->read(group, *schema->field(1)))->data());
       const auto paths = deletes.sole_target() ? nullptr : TG_TRY(reader->read(group, *schema->field(0)));
@@ -79,7 +79,7 @@ Result<int64_t> count_deletes(const iceberg::TableFolder& folder, const StoredFi
 Result<void> scan_file(const iceberg::TableFolder& folder, const DataFile& data, const Schema& columns,
                        const Positions& skipped, const std::function<Result<void>(const Batch&)>& take) {
   if (std::cmp_equal(skipped.cardinality(), data.rows)) return {};
-  const auto reader = TG_TRY(FileReader::open(folder, data));
+  const auto reader = TG_TRY(DataFileReader::open(folder, data));
   for (int group = 0; group < reader->groups(); ++group) {
     TG_TRY(check_interrupt());
     const auto first_row = static_cast<uint32_t>(reader->first_row(group));

@@ -65,7 +65,7 @@ class StoredValues {
   // The array that has the value, and its index there.
   Result<std::pair<const arrow::ArrayData*, int64_t>> find(const RowPlace& place, int column) {
     if (place.file != file_) {
-      reader_ = TG_TRY(FileReader::open(*place.folder, *place.file));
+      reader_ = TG_TRY(DataFileReader::open(*place.folder, *place.file));
       file_ = place.file;
       group_ = 0;
       columns_.clear();
@@ -79,7 +79,7 @@ class StoredValues {
  private:
   const arrow::Schema& stored_;
   const iceberg::DataFile* file_ = nullptr;
-  std::unique_ptr<FileReader> reader_;
+  std::unique_ptr<DataFileReader> reader_;
   int group_ = 0;
   std::map<int, std::shared_ptr<arrow::Array>> columns_;  // Of that row group.
 };
