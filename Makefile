@@ -87,6 +87,7 @@ fuzz: $(BUILD_ENV)/.ready
 lint: configure $(TEST_ENV)/.ready
 	@clang-format --dry-run --Werror $(SOURCES)
 	$(PYTHON) scripts/check_layers.py src
+	$(PYTHON) scripts/check_names.py src
 	$(TEST_ENV)/bin/ruff check --no-cache .
 	$(TEST_ENV)/bin/ruff format --no-cache --check .
 	$(TEST_ENV)/bin/mypy --cache-dir $(CACHE)/mypy
