@@ -51,7 +51,11 @@ Credentials default_credentials() {
 }
 
 Aws::S3::S3ClientConfiguration default_settings() {
-  return {Aws::Client::ClientConfigurationInitValues{.shouldDisableIMDS = true}};
+  Aws::S3::S3ClientConfiguration settings(Aws::Client::ClientConfigurationInitValues{.shouldDisableIMDS = true});
+  // The SDK may leave these two unset, and then copies them.
+  settings.credentialProviderConfig.imdsConfig.disableImds = settings.disableIMDS;
+  settings.credentialProviderConfig.imdsConfig.disableImdsV1 = settings.disableImdsV1;
+  return settings;
 }
 
 // A request's body, with no copy.
