@@ -104,10 +104,11 @@ Result<int> serve(const Arguments& arguments) {
   };
   std::optional<web::Server> server;
   if (!arguments.no_web) {
+    const Micros max_age = TG_TRY(max_age_of(arguments)).value_or(26 * one_hour);
     server = TG_TRY(web::Server::start({.project = arguments.project,
                                         .host = arguments.host,
                                         .port = arguments.port,
-                                        .max_age = TG_TRY(max_age_of(arguments)).value_or(26 * one_hour),
+                                        .max_age = max_age,
                                         .jobs = static_cast<size_t>(arguments.jobs),
                                         .threads = threads_of(arguments),
                                         .on_line = log}));

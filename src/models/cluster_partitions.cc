@@ -57,8 +57,9 @@ Result<Json> leave_rows(const Json& handover, const ResultRows& rows) {
 Result<std::vector<Input>> inputs_in(const Json& setup) {
   std::vector<Input> inputs;
   for (const Json& input : setup.at("inputs")) {
+    auto table = TG_TRY(open_described_table(input.at("table")));
     inputs.push_back({.title = from_wire<std::string>(input.at("title")),
-                      .table = TG_TRY(open_described_table(input.at("table"))),
+                      .table = std::move(table),
                       .names = from_wire<std::vector<Names>>(input.at("names")),
                       .is_followed = input.at("is_followed").get<bool>()});
   }

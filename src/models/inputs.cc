@@ -77,10 +77,8 @@ Result<std::optional<Found>> find_table(const Project& project, const Names& nam
 }
 
 Result<Input> open_input(const Found& found) {
-  Input input{.title = found.title(),
-              .home = found.home,
-              .name = found.table,
-              .table = TG_TRY(TG_TRY(Target::open(*found.home)).open_table(found.table))};
+  auto opened = TG_TRY(TG_TRY(Target::open(*found.home)).open_table(found.table));
+  Input input{.title = found.title(), .home = found.home, .name = found.table, .table = std::move(opened)};
   Table& table = input.table;
   if (!table.exists()) return input;
   TG_TRY(publish_for_reading(table));

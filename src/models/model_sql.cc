@@ -181,7 +181,8 @@ Result<void> ModelSql::stream(SqlEngine& engine, const std::string& sql, const O
 
 Result<std::optional<ModelSql::Script>> ModelSql::Script::render(const Template& script, const Template::Scope& scope) {
   if (script.is_empty()) return std::nullopt;
-  return Script{script.origin(), TG_TRY(script.render_sql(scope))};
+  Template::Rendered sql = TG_TRY(script.render_sql(scope));
+  return Script{script.origin(), std::move(sql)};
 }
 
 Result<void> ModelSql::run(SqlEngine& engine, const Template& script, const Template::Scope& scope, const OnRows& take,

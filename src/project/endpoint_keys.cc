@@ -156,8 +156,9 @@ Result<std::shared_ptr<const Endpoint>> parse_endpoint(const Setting& item, cons
                                                        const TableSpec& spec) {
   Endpoint endpoint{.shown = spec.name.text(),
                     .zone = spec.timezone.empty() ? item.variables().session()->zone() : spec.timezone};
+  const Section params = TG_TRY(keys.section("params"));
   RequestMaker maker{.default_path = spec.name.text(),
-                     .params = TG_TRY(keys.section("params")).members(),
+                     .params = params.members(),
                      .variables = item.variables(),
                      .zone = endpoint.zone};
   if (const Setting* path = keys.find("path")) {

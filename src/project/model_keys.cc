@@ -343,9 +343,9 @@ class ModelParser {
       const Setting* assertion = keys.find("assert");
       if ((assertion != nullptr) == (keys.find("sql") != nullptr))
         return item.wrong("a test needs one of `assert` and `sql`", "keep one");
-      model_.tests.push_back({.name = TG_TRY(keys.text("name", item.origin())),
-                              .sql = TG_TRY(script(assertion != nullptr ? assertion : keys.find("sql"))),
-                              .is_assertion = assertion != nullptr});
+      std::string name = TG_TRY(keys.text("name", item.origin()));
+      auto sql = TG_TRY(script(assertion != nullptr ? assertion : keys.find("sql")));
+      model_.tests.push_back({.name = std::move(name), .sql = std::move(sql), .is_assertion = assertion != nullptr});
     }
     return {};
   }

@@ -18,7 +18,8 @@ Result<std::vector<ColumnRule>> parse_columns(const Section& columns) {
   std::vector<ColumnRule> rules;
   for (const Setting& column : columns.members()) {
     const Section keys = TG_TRY(column.section({"exclude", "type"}));
-    ColumnRule rule{.name = column.key(), .exclude = TG_TRY(keys.flag("exclude"))};
+    const bool exclude = TG_TRY(keys.flag("exclude"));
+    ColumnRule rule{.name = column.key(), .exclude = exclude};
     if (const Setting* type = keys.find("type"))
       rule.type = TG_TRY(within(type->origin(), parse_type(TG_TRY(type->text()))));
     rules.push_back(std::move(rule));
@@ -166,9 +167,9 @@ Result<void> parse_window(Reader reader, const Setting& item, const Section& key
   if (!lookback.is_time && lookback.amount != 0)
     return spec.wrong("lookback", "is loaded by window, so its lookback is a length of time",
                       "write one such as 2h or 3d");
-  WindowSettings window{.session = *item.variables().session(),
-                        .lookback = lookback.amount,
-                        .allows_empty = TG_TRY(keys.flag("allow_empty"))};
+  const bool allows_empty = TG_TRY(keys.flag("allow_empty"));
+  WindowSettings window{
+      .session = *item.variables().session(), .lookback = lookback.amount, .allows_empty = allows_empty};
   if (const Setting* start = keys.find("start")) {
     const std::optional<ParsedTime> time = parse_timestamp(TG_TRY(start->text()));
     if (!time) return start->wrong("start is not a date or a time", "write one such as 2026-01-01");

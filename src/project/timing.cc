@@ -12,7 +12,8 @@ namespace {
 
 Result<Schedule> cron_schedule(const Setting& setting, const std::string& zone, Schedule::Kind kind) {
   const std::string text(trim(TG_TRY(setting.text())));
-  return Schedule{.kind = kind, .text = text, .timetable = {TG_TRY(within(setting.origin(), Cron::parse(text))), zone}};
+  const Cron cron = TG_TRY(within(setting.origin(), Cron::parse(text)));
+  return Schedule{.kind = kind, .text = text, .timetable = {cron, zone}};
 }
 
 Result<Timetable> interval_timetable(const Setting& setting, Micros interval, const std::string& zone) {
@@ -193,9 +194,9 @@ Result<void> parse_refresh(const Section& keys, std::string_view environment, Ti
   if (cron != nullptr) {
     timing.schedules.push_back(TG_TRY(cron_schedule(*cron, timing.zone, Schedule::Kind::run)));
   } else if (every != nullptr) {
-    timing.schedules.push_back(
-        {.text = "every " + TG_TRY(every->text()),
-         .timetable = TG_TRY(interval_timetable(*every, TG_TRY(parse_length(*every)), timing.zone))});
+    const std::string length = TG_TRY(every->text());
+    const Timetable timetable = TG_TRY(interval_timetable(*every, TG_TRY(parse_length(*every)), timing.zone));
+    timing.schedules.push_back({.text = "every " + length, .timetable = timetable});
   }
   if (TG_TRY(keys.flag("disable")) || (environment == "dev" && !TG_TRY(keys.flag("run_in_dev"))))
     timing.schedules.clear();

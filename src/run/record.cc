@@ -168,8 +168,9 @@ Result<RunRecord> RunRecord::from_json(const Json& json) {
   return catching([&]() -> Result<RunRecord> {
     TG_TRY(check_version(json, record_version));
 
+    const Micros started_at = TG_TRY(time_in(json, "started_at"));
     RunRecord record{.pipeline = json.at("pipeline").get<std::string>(),
-                     .started_at = TG_TRY(time_in(json, "started_at")),
+                     .started_at = started_at,
                      .duration = duration_in(json),
                      .store_requests = optional_member<int64_t>(json, "store_requests"),
                      .error = error_in(json)};

@@ -23,13 +23,15 @@ std::string path_of(const Activity& activity, std::string_view ending) {
 Result<Activity> parse_activity(const std::string& text) {
   const Json json = TG_TRY(parse_json(text));
   TG_TRY(check_version(json, activity_version));
+  const Micros started_at = TG_TRY(time_in(json, "started_at"));
+  const Micros seen_at = TG_TRY(time_in(json, "seen_at"));
   Activity activity{json.at("id").get<std::string>(), json.at("name").get<std::string>(),
-                    ProcessName::from_json(json.at("process")), TG_TRY(time_in(json, "started_at")),
-                    TG_TRY(time_in(json, "seen_at"))};
+                    ProcessName::from_json(json.at("process")), started_at, seen_at};
   for (const Json& table : json.at("tables")) {
+    const Micros table_start = TG_TRY(time_in(table, "started_at"));
     activity.tables[table.at("name").get<std::string>()] = {
         table.at("reading").get<std::string>(), table.at("rows").get<int64_t>(),
-        optional_member<int64_t>(table, "expected_rows"), TG_TRY(time_in(table, "started_at"))};
+        optional_member<int64_t>(table, "expected_rows"), table_start};
   }
   return activity;
 }

@@ -81,9 +81,9 @@ Result<SessionRecord> SessionRecord::from_json(const Json& json) {
   if (kind == std::ranges::end(kinds)) return fail("its kind is unknown");
   record.kind = *kind;
   for (const Json& step : json.at("steps")) {
-    record.steps.push_back({step.at("name").get<std::string>(), TG_TRY(status_in(step)), duration_in(step),
-                            error_in(step), step.at("log").get<std::string>(),
-                            step.at("stored").get<Variables::Values>()});
+    const SessionStatus status = TG_TRY(status_in(step));
+    record.steps.push_back({step.at("name").get<std::string>(), status, duration_in(step), error_in(step),
+                            step.at("log").get<std::string>(), step.at("stored").get<Variables::Values>()});
   }
   if (const Json& skip = json.at("skipped"); !skip.is_null()) {
     record.skip_reason = skip.at("reason").get<std::string>();

@@ -48,8 +48,9 @@ Result<TurnState> from_json(const Json& json) {
   TG_TRY(check_version(json, turn_version));
   TurnState state{.standing = {.busy = {TG_TRY(time_in(json, "busy_from")), TG_TRY(time_in(json, "busy_to"))}}};
   for (const auto& [kind, line] : json.at("schedules").items()) {
-    state.standing.lines[kind] = {line.at("schedule").get<std::string>(), TG_TRY(time_in(line, "next")),
-                                  TG_TRY(time_in(line, "due_at"))};
+    const Micros next = TG_TRY(time_in(line, "next"));
+    const Micros due_at = TG_TRY(time_in(line, "due_at"));
+    state.standing.lines[kind] = {line.at("schedule").get<std::string>(), next, due_at};
   }
   if (const Json& holder = json.at("holder"); !holder.is_null()) {
     state.holder = ProcessName::from_json(holder);

@@ -30,9 +30,10 @@ Result<void> call_webhook(const Timing& timing, const std::string& name, const E
                   {"error", error_to_json(error)}};
   HttpClient client;
   const auto post = [&]() -> Result<void> {
+    const std::string url = TG_TRY(timing.webhook->text());
     const HttpResponse response =
         TG_TRY(client.send({.method = "POST",
-                            .url = TG_TRY(timing.webhook->text()),
+                            .url = url,
                             .headers = {"Content-Type: application/json"},
                             .body = compact_json(body),
                             .most_response_bytes = size_t{1} << 20,

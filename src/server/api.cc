@@ -79,8 +79,9 @@ Result<Reply> Api::route(const Request& request) {
   if (matches(path, {"healthz"})) return Reply{.type = "text/plain", .body = "ok\n"};
   if (!matches(path, {"metrics"})) return asset(path.size() == 1 && path[0] != "openapi.json" ? path[0] : "");
   const std::shared_ptr<const Survey> surveyed = TG_TRY(survey(request));
+  const auto active = TG_TRY(activities(surveyed->views, false));
   return Reply{.type = "text/plain; version=0.0.4; charset=utf-8",
-               .body = metrics_text(surveyed->all, running(*TG_TRY(activities(surveyed->views, false))))};
+               .body = metrics_text(surveyed->all, running(*active))};
 }
 
 Result<Reply> Api::get(const Names& path, const Request& request) {
@@ -187,8 +188,9 @@ Result<Reply> Api::details(Views views, const Asset& asset, const Request& reque
 
 Result<Reply> Api::partitions(const Views& views, const Asset& asset, const Request& request) {
   TG_TRY(asset.runnable);
+  const bool fresh = TG_TRY(wants_fresh(request));
   const Readings::Wanted wanted{"partitions " + asset.name, views.catalogue->version() + views.catalogue->stamp(asset),
-                                TG_TRY(wants_fresh(request))};
+                                fresh};
   const auto read = [this, name = asset.name]() -> Result<PartitionList> {
     const Micros start = now();
     Names warnings;
@@ -214,8 +216,9 @@ Result<Reply> Api::cancel(const Views& views, const Asset& asset) {
 Result<Reply> Api::query(const Request& request) {
   const Fields fields = TG_TRY(Fields::of(request, {"sql", "limit", "timeout_seconds", "csv"}));
   const bool as_csv = TG_TRY(fields.flag("csv"));
-  const Question question{TG_TRY(fields.text("sql")), TG_TRY(fields.number("limit", 1000, as_csv ? 1'000'000 : 10'000)),
-                          as_csv};
+  const std::string sql = TG_TRY(fields.text("sql"));
+  const auto limit = TG_TRY(fields.number("limit", 1000, as_csv ? 1'000'000 : 10'000));
+  const Question question{sql, limit, as_csv};
   const Micros timeout = TG_TRY(fields.number("timeout_seconds", 30, 300)) * one_second;
   if (trim(question.sql).empty())
     return fail(ErrorKind::config, "the SQL is empty", "as in `SELECT count(*) FROM shop.orders`");

@@ -117,8 +117,9 @@ Result<Json> PartitionList::page(const Request& request) const {
     if (!found[at] || at < from || at >= to || (state >= 0 && states_[at] != state)) continue;
     if (matches++ < offset || std::ssize(shown) == limit) continue;
     const Row& row = rows_[at];
+    const Json data = TG_TRY(parse_json(row.data));
     shown.emplace_back(row.partition.to_json())
-        .update({{"data", TG_TRY(parse_json(row.data))},
+        .update({{"data", data},
                  {"label", row.label},
                  {"state", states.at(states_[at])},
                  {"hint", row.partition.error ? row.partition.error->hint : ""}});

@@ -148,7 +148,10 @@ Result<RowChanges> select_changes(SqlEngine& engine, const Table& table, int64_t
     return fmt::format("SELECT {} FROM ({})", own_names(*table.metadata().schema()),
                        TG_TRY(rows_of(engine, table, files, others)));
   };
-  return RowChanges{TG_TRY(select(added, {})), TG_TRY(select(removed, {})), TG_TRY(select(thinned, unthinned))};
+  auto of_added = TG_TRY(select(added, {}));
+  auto of_removed = TG_TRY(select(removed, {}));
+  auto of_thinned = TG_TRY(select(thinned, unthinned));
+  return RowChanges{std::move(of_added), std::move(of_removed), std::move(of_thinned)};
 }
 
 }  // namespace tidegate

@@ -149,8 +149,8 @@ Result<Names> import_state(const Target& target, const std::string& state) {
         fmt::format("pipeline {} reads every row in each run, so it has no use for a state", printable(pipeline.name)),
         "make it incremental first");
   }
-  const TapState imported{
-      .state = state, .is_imported = true, .catalog_flag = TG_TRY(TapState::read(target)).catalog_flag};
+  const TapState saved = TG_TRY(TapState::read(target));
+  const TapState imported{.state = state, .is_imported = true, .catalog_flag = saved.catalog_flag};
   TG_TRY(imported.write(target));
   return Names{"The next run gives the tap this state, so that it sends only what is new.", older_rows_note(pipeline)};
 }

@@ -127,7 +127,8 @@ Result<Address> Address::from_spec(const SourceSpec& spec) {
     settings[key_of(key)] = setting;
   }
 
-  Address address{.schemas = spec.schemas, .tls = TG_TRY(tls_mode(settings))};
+  const auto tls = TG_TRY(tls_mode(settings));
+  Address address{.schemas = spec.schemas, .tls = tls};
   for (const auto& [key, setting] : settings) {
     const std::string& value = setting.text;
     const std::string path = value.starts_with('/') ? value : spec.folder + "/" + value;

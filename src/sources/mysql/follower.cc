@@ -135,7 +135,8 @@ Result<TableRead> Follower::finish(const LogPosition& reached, bool is_end) {
   LogPosition position = from_;
   if (halt_) {
     position.point = halt_->point;
-    TableRead read{position.to_json(), TG_TRY(changes_.finish()), {}, halt_->cause};
+    auto changes = TG_TRY(changes_.finish());
+    TableRead read{position.to_json(), std::move(changes), {}, halt_->cause};
     if (is_end) {
       read.warnings.push_back(fmt::format("of its changes after {}, its history gets only the net effect",
                                           printable(position.point.text())));
@@ -151,7 +152,8 @@ Result<TableRead> Follower::finish(const LogPosition& reached, bool is_end) {
     // They may have been turned on since. At the end they are all that MySQL has had.
     if (!reached.gtids || (!position.gtids && is_end && !table_.is_mariadb)) position.gtids = reached.gtids;
   }
-  return TableRead{position.to_json(), TG_TRY(changes_.finish()), warning_ ? Names{*warning_} : Names()};
+  auto changes = TG_TRY(changes_.finish());
+  return TableRead{position.to_json(), std::move(changes), warning_ ? Names{*warning_} : Names()};
 }
 
 }  // namespace tidegate::mysql

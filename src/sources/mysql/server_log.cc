@@ -112,8 +112,9 @@ Result<LogEnd> log_end(Connection& connection) {
       TG_TRY(with_grant(connection, connection.query(is_renamed ? "SHOW BINARY LOG STATUS" : "SHOW MASTER STATUS")));
   if (rows.empty() || rows[0].size() < 4) return fail("the server keeps no binary log", "start it with log_bin");
   const Row& row = rows[0];
+  GtidSet executed = connection.is_mariadb() || row.size() < 5 ? GtidSet() : TG_TRY(parse_gtids(row[4]));
   return LogEnd{.point = {row[0].value_or(""), static_cast<uint64_t>(number_in(row[1]))},
-                .executed = connection.is_mariadb() || row.size() < 5 ? GtidSet() : TG_TRY(parse_gtids(row[4])),
+                .executed = std::move(executed),
                 .only_schemas = names_in(row[2]),
                 .ignored_schemas = names_in(row[3])};
 }
@@ -221,7 +222,8 @@ Result<LogPosition> position_of_copy(Connection& connection, const Address& addr
 
 Result<LogPosition> position_before(const Address& address, const LogPoint& point) {
   const auto find = [&]() -> Result<LogPosition> {
-    LogPosition position{.point = {point.file}, .file_time = TG_TRY(file_time(address, point.file))};
+    const auto began = TG_TRY(file_time(address, point.file));
+    LogPosition position{.point = {point.file}, .file_time = began};
     LogStream stream = TG_TRY(LogStream::open(address, {point.file}));
     bool is_between_events = point.offset == LogPoint::first_event;
     while (const auto header = EventHeader::of(TG_TRY(stream.next()))) {

@@ -42,11 +42,9 @@ class SqliteInspector final : public Inspector {
     const Names name{spec.name.table};
     const auto indexed = TG_TRY(database_.query(indexed_sql, name));
     const auto triggers = TG_TRY(database_.query(triggers_sql, name));
-    TableFacts facts{
-        .relation = relation,
-        .is_view = !TG_TRY(database_.query(
-                               "SELECT 1 FROM sqlite_schema WHERE type = 'view' AND name = ?1 COLLATE NOCASE", name))
-                        .empty()};
+    const auto views =
+        TG_TRY(database_.query("SELECT 1 FROM sqlite_schema WHERE type = 'view' AND name = ?1 COLLATE NOCASE", name));
+    TableFacts facts{.relation = relation, .is_view = !views.empty()};
     for (const SourceColumn& column : relation.columns) {
       const auto sets_it = [&](const Names& trigger) {
         const std::string sql = lower(trigger[0]);
