@@ -284,6 +284,9 @@ def test_follow_comes_through_a_restart_of_the_server(project, how):
         project.run()
         rng = random.Random(3)
         with following(project) as process:
+            # What follows is then past the first round, whose failure would end the process.
+            pg.sql("DELETE FROM t WHERE id = (SELECT min(id) FROM t)")
+            catches_up(project, pg)
             for _ in range(2):
                 session = pg.session()
                 for _ in range(200):
