@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 import yaml
-from support.project import PROGRAM, ROOT, incremental
+from support.project import PROGRAM, ROOT, SANITIZER_OPTIONS, incremental
 
 RUNNING = ROOT / "examples/running"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -28,7 +28,7 @@ def here(command, project):
 @pytest.mark.parametrize("name", ["crontab", "cronjob.yaml", "airflow_dag.py"])
 def test_a_schedulers_command_loads_the_project(project, shop, name):
     project.pipeline(shop, incremental("t", "id"), schedule={"cron": "0 * * * *"})
-    environment = {"SESSION": "2026-03-01T10:00:00+0000"}
+    environment = SANITIZER_OPTIONS | {"SESSION": "2026-03-01T10:00:00+0000"}
     done = subprocess.run(["sh", "-c", here(command_of(name), project)], env=environment, capture_output=True)
     assert done.returncode == 0 and (done.stdout == b"") == (name == "crontab"), done
     project.table().check(shop.rows("t"))

@@ -24,7 +24,8 @@ SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": f"exitcode=99:verify_asan_link_order=0:suppressions='{ROOT}/tests/support/asan.supp'",
     "UBSAN_OPTIONS": "exitcode=99",
     # It cannot see the atomics of libraries that were built without it, and would take their hand-overs for races.
-    "TSAN_OPTIONS": "exitcode=99:halt_on_error=1:atexit_sleep_ms=0:ignore_noninstrumented_modules=1"
+    # Its check of lock order hangs in a fork once DuckDB is loaded, when more locks are held than it can count.
+    "TSAN_OPTIONS": "exitcode=99:halt_on_error=1:atexit_sleep_ms=0:ignore_noninstrumented_modules=1:detect_deadlocks=0"
     f":suppressions='{ROOT}/tests/support/tsan.supp'",
 }
 

@@ -14,6 +14,7 @@ from urllib.request import ProxyHandler, build_opener
 import pyarrow as pa
 
 from support.processes import Process, free_ports
+from support.project import SANITIZER_OPTIONS
 
 HERE = Path(__file__).parent
 ENV = Path(sys.prefix) / f"spark-{hashlib.sha256((HERE.parent / 'spark.yml').read_bytes()).hexdigest()[:10]}"
@@ -32,6 +33,7 @@ def spark_variables(folder: Path) -> dict[str, str]:
         "SPARK_LOCAL_IP": "127.0.0.1",
         "SPARK_LOCAL_HOSTNAME": "127.0.0.1",
         "SPARK_CONF_DIR": str(folder),
+        **SANITIZER_OPTIONS,
     }
 
 
