@@ -321,7 +321,10 @@ def test_a_big_table_costs_its_two_ends_and_its_index_finds_the_rest(project, so
         return int(source.sql("SHOW GLOBAL STATUS LIKE 'Rows_read'")[0][1])
 
     sound(project, source, rows=200_000)
-    source.sql("ANALYZE t" if isinstance(source, Postgres) else "ANALYZE TABLE t")
+    if isinstance(source, Postgres):
+        source.sql("ANALYZE t")
+    else:
+        source.analyze()
     before = rows_read()
     assert check(project) == {}
     assert 0 < rows_read() - before < 105_000

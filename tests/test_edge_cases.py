@@ -111,7 +111,7 @@ def test_mysqls_own_types_are_the_same_in_a_later_run_as_in_the_first(project, m
 def test_keys_that_ignore_case_are_copied_in_ranges_while_they_are_updated(project, my):
     my.sql("CREATE TABLE t (k varchar(9) COLLATE utf8mb4_general_ci PRIMARY KEY, n int)")
     my.sql(f"INSERT INTO t SELECT CONCAT(ELT(1 + i % 4, 'a', 'B', 'c', 'D'), i), 0 FROM {mysql.numbers(40000)}")
-    my.sql("ANALYZE TABLE t")
+    my.analyze()
     project.pipeline(my, log_based("t"))
 
     def update(session, rng):

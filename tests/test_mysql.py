@@ -128,7 +128,7 @@ def test_a_read_that_is_cut_leaves_the_old_rows(project, my):
 )
 def test_key_ranges_cover_every_row_once(project, my, key, value):
     my.sql(f"CREATE TABLE t (k {key} PRIMARY KEY, n int); INSERT INTO t SELECT {value}, i FROM {numbers(40000)}")
-    my.sql("ANALYZE TABLE t")
+    my.analyze()
     project.pipeline(my, full("t"))
     project.run("--threads", "3")
     assert ranges_read(project) > 1
@@ -137,9 +137,8 @@ def test_key_ranges_cover_every_row_once(project, my, key, value):
 
 @pytest.mark.parametrize("privileges", ["SELECT", "SELECT, REPLICATION CLIENT", "SELECT, LOCK TABLES"])
 def test_key_ranges_see_one_moment_under_constant_writes(project, my, privileges):
-    my.sql(
-        f"CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t SELECT i, 0 FROM {numbers(40000)}; ANALYZE TABLE t"
-    )
+    my.sql(f"CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t SELECT i, 0 FROM {numbers(40000)}")
+    my.analyze()
     my.server.add_user("limited", privileges)
     project.pipeline({"url": my.server.url(my.name, "limited")}, full("t"))
     with constantly(
@@ -155,7 +154,8 @@ def test_key_ranges_see_one_moment_under_constant_writes(project, my, privileges
 
 
 def test_fewer_connections_than_threads_will_do(project, my):
-    my.sql(f"CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT i FROM {numbers(60000)}; ANALYZE TABLE t")
+    my.sql(f"CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT i FROM {numbers(60000)}")
+    my.analyze()
     my.server.add_user("limited", "SELECT, REPLICATION CLIENT")
     my.sql("ALTER USER limited WITH MAX_USER_CONNECTIONS 3")
     project.pipeline({"url": my.server.url(my.name, "limited")}, full("t"))

@@ -84,7 +84,8 @@ def test_a_random_workload_in_a_backlog_that_is_committed_in_parts(project, my):
 
 
 def test_copies_hand_over_to_the_log_under_constant_writes(project, my):
-    my.sql(f"{SETUP}; INSERT INTO t SELECT 1000 + i, 0, 'x' FROM {numbers(30000)}; ANALYZE TABLE t")
+    my.sql(f"{SETUP}; INSERT INTO t SELECT 1000 + i, 0, 'x' FROM {numbers(30000)}")
+    my.analyze()
     with constantly(my, random_transaction, 3):
         project.pipeline(my, TABLES[0])
         project.tidegate("run", env=FileFault(project, "kill", 6).env, status=-signal.SIGKILL)

@@ -188,6 +188,10 @@ class Mysql:
     def rows(self, table: str = "t") -> Rows:
         return self.sql(f"SELECT * FROM {table}")
 
+    def analyze(self, table: str = "t") -> None:
+        """Makes the estimate of rows exact, and keeps it so. From InnoDB's own sample it can be four times off."""
+        self.sql(f"ALTER TABLE {table} STATS_SAMPLE_PAGES = 65535, STATS_AUTO_RECALC = 0; ANALYZE TABLE {table}")
+
     def readers(self, condition: str = "true") -> list[int]:
         """The ids of tidegate's sessions."""
         query = "SELECT id FROM information_schema.processlist WHERE user = 'reader' AND "
