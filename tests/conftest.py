@@ -1,4 +1,5 @@
 import itertools
+import os
 
 import pytest
 from support.buckets import Azurite, Gcs, Minio
@@ -6,9 +7,11 @@ from support.catalogs import RestCatalog
 from support.databases import Postgres, Sqlite
 from support.http_proxy import HttpProxy
 from support.mysql import FLAVOURS, Mysql, MysqlServer
-from support.project import Project, incremental
+from support.project import SANITIZER_OPTIONS, Project, incremental
 from support.server import Server
 from support.web import serving
+
+os.environ.update(SANITIZER_OPTIONS)
 
 database_numbers = itertools.count()
 

@@ -291,7 +291,6 @@ def test_the_program_runs_with_no_environment(shop):
 
 def test_the_demo_moves_only_the_changed_rows(tmp_path):
     script = ROOT / "examples/shop/demo.sh"
-    environment = os.environ | SANITIZER_OPTIONS
-    output = subprocess.check_output([script, PROGRAM, tmp_path], env=environment, text=True)
+    output = subprocess.check_output([script, PROGRAM, tmp_path], text=True)
     assert "50,000 new rows" in output and "5 new rows (3 updates)" in output and re.search(r"returned +3 ", output)
     assert "4 refreshed, 4 rows" in output

@@ -14,7 +14,7 @@ from support.advice import write
 from support.databases import PASSWORD, Postgres
 from support.mysql import Mysql
 from support.processes import NO_LOOKUPS
-from support.project import PROGRAM, ROOT, SANITIZER_OPTIONS, LakeTable, incremental, log_based, multiset, rows_of
+from support.project import PROGRAM, ROOT, LakeTable, incremental, log_based, multiset, rows_of
 from support.schedules import put
 from support.server import BIN, clean_environment
 from support.web import serving
@@ -59,7 +59,7 @@ def aimed_at(port, text):
 def shell(project, script, status=0):
     """What it prints."""
     path = {"PATH": f"{PROGRAM.parent}:{BIN}:{os.environ['PATH']}"}
-    environment = clean_environment() | NO_LOOKUPS | SANITIZER_OPTIONS | project.env | path
+    environment = clean_environment() | NO_LOOKUPS | project.env | path
     options = {"cwd": project.folder, "env": environment, "capture_output": True, "text": True, "timeout": 300}
     done = subprocess.run(["bash", "-ec", script], **options)
     assert done.returncode == status, done

@@ -168,7 +168,7 @@ class Project:
 
     def start(self, *arguments, env=None, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.folder, "text": True} | options
-        environment = clean_environment() | NO_LOOKUPS | SANITIZER_OPTIONS | self.env | (env or {})
+        environment = clean_environment() | NO_LOOKUPS | self.env | (env or {})
         return subprocess.Popen([PROGRAM, *arguments], env=environment, **options)
 
     def tidegate(self, *arguments, status=0, **options):
