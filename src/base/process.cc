@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,8 +12,8 @@
 #include <cstring>
 #include <filesystem>
 
+#include "base/children.h"
 #include "base/keeper.h"
-#include "base/scratch_file.h"
 
 namespace tidegate {
 namespace {
@@ -26,20 +25,6 @@ constexpr size_t kept_error_bytes = size_t{32} << 10;
 // What the program has left running may hold its output open, and gets this long to finish writing.
 constexpr Micros most_silence_after_exit = 2 * one_second;
 
-std::unexpected<Error> cannot(std::string_view what, int code = errno) {
-  return fail(fmt::format("cannot {}: {}", what, std::generic_category().message(code)));
-}
-
-struct Pipe {
-  Descriptor reader, writer;
-
-  static Result<Pipe> open() {
-    std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC) != 0) return cannot("open a pipe");
-    return Pipe{Descriptor(ends[0]), Descriptor(ends[1])};
-  }
-};
-
 Result<std::string> locate(const std::string& name, const std::filesystem::path& folder) {
   const std::string path = name.contains('/') ? "" : environment("PATH");
   for (const std::string_view place : split(path, ':')) {
@@ -48,11 +33,6 @@ Result<std::string> locate(const std::string& name, const std::filesystem::path&
   }
   return fail(ErrorKind::not_found,
               fmt::format("there is no program {}{}", quote(name), name.contains('/') ? "" : " on PATH"));
-}
-
-void wait_for(pid_t child) {
-  while (child > 0 && ::waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
-  }
 }
 
 // Appends to `text`, and closes `from` at its end.
@@ -69,15 +49,6 @@ Result<void> read_some(Descriptor& from, std::string& text) {
 }
 
 }  // namespace
-
-Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
-  std::swap(number_, other.number_);
-  return *this;
-}
-
-Descriptor::~Descriptor() {
-  if (is_open()) ::close(number_);
-}
 
 Result<std::unique_ptr<Process>> Process::start(const Names& words, const std::string& folder) {
   return start(words, folder, {});
@@ -154,53 +125,6 @@ Result<void> Process::read(std::string& output, Micros patience) {
 std::optional<Process::Ending> Process::ending() const {
   const bool is_over = (!output_.is_open() && !error_.is_open()) || silent_since_exit_ >= most_silence_after_exit;
   return is_over ? ending_ : std::nullopt;
-}
-
-Result<std::unique_ptr<PrivateFolder>> PrivateFolder::make() {
-  std::string path = std::filesystem::absolute(temporary_folder()) / "tidegate-XXXXXX";
-  if (::mkdtemp(path.data()) == nullptr) return cannot("make a folder in " + printable(temporary_folder()));
-  std::unique_ptr<PrivateFolder> folder(new PrivateFolder());
-  folder->path_ = path;
-
-  // Its input ends when we do. In a session of its own, it is spared the signals that are meant for us.
-  Pipe lifeline = TG_TRY(Pipe::open());
-  Names words{"/bin/sh", "-c", R"(trap '' HUP INT TERM; read -r _; exec /bin/rm -rf -- "$FOLDER")", "FOLDER=" + path};
-  const std::array<char*, 4> arguments{words[0].data(), words[1].data(), words[2].data(), nullptr};
-  const std::array<char*, 2> variables{words[3].data(), nullptr};
-  posix_spawn_file_actions_t actions;
-  posix_spawnattr_t attributes;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawnattr_init(&attributes);
-  posix_spawn_file_actions_adddup2(&actions, lifeline.reader.number(), STDIN_FILENO);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-  const int code =
-      ::posix_spawn(&folder->janitor_, arguments[0], &actions, &attributes, arguments.data(), variables.data());
-  posix_spawn_file_actions_destroy(&actions);
-  posix_spawnattr_destroy(&attributes);
-  if (code != 0) return cannot("start /bin/sh", code);
-  folder->lifeline_ = std::move(lifeline.writer);
-  return folder;
-}
-
-// The janitor tries too, and is the one to say so if it cannot.
-PrivateFolder::~PrivateFolder() {
-  std::error_code error;
-  std::filesystem::remove_all(path_, error);
-  lifeline_ = Descriptor();
-  wait_for(janitor_);
-}
-
-Result<std::string> PrivateFolder::write(const std::string& name, std::string_view bytes) const {
-  std::string draft = path_ + "/.XXXXXX";
-  const Descriptor file(::mkostemp(draft.data(), O_CLOEXEC));
-  if (!file.is_open()) return cannot("write to " + printable(path_));
-  for (ssize_t count = 0; !bytes.empty(); bytes.remove_prefix(count)) {
-    count = ::write(file.number(), bytes.data(), bytes.size());
-    if (count < 0) return cannot("write to " + printable(path_));
-  }
-  std::string path = path_ + "/" + name;
-  if (::rename(draft.c_str(), path.c_str()) != 0) return cannot("write to " + printable(path_));
-  return path;
 }
 
 }  // namespace tidegate

@@ -6,28 +6,15 @@
 #include <optional>
 #include <string>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
 
-// Other programs, and files for them. Neither outlives us, even if we are killed.
 namespace tidegate {
 
-class Descriptor {
- public:
-  explicit Descriptor(int number = -1) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept;
-  ~Descriptor();
-
-  int number() const { return number_; }
-  bool is_open() const { return number_ >= 0; }
-
- private:
-  int number_;
-};
-
-// A program that we read the output of. Destroying it ends the program and all that it has started.
+// A program that we read the output of. Destroying it ends the program and all that it has started, and so does our
+// own end, even if we are killed.
 class Process {
  public:
   struct Ending {
@@ -71,26 +58,6 @@ class Process {
   std::string errors_;
   std::optional<Ending> ending_;
   Micros silent_since_exit_ = 0;
-};
-
-// A temporary folder that only this user can enter.
-class PrivateFolder {
- public:
-  static Result<std::unique_ptr<PrivateFolder>> make();
-
-  PrivateFolder(const PrivateFolder&) = delete;
-  PrivateFolder& operator=(const PrivateFolder&) = delete;
-  ~PrivateFolder();
-
-  // Gives the file's path. A reader sees the old bytes or the new.
-  Result<std::string> write(const std::string& name, std::string_view bytes) const;
-
- private:
-  PrivateFolder() = default;
-
-  std::string path_;
-  pid_t janitor_ = 0;
-  Descriptor lifeline_;
 };
 
 }  // namespace tidegate

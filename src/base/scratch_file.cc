@@ -22,18 +22,14 @@ std::string temporary_folder() {
   return folder.empty() ? "/tmp" : folder;
 }
 
-ScratchFile::~ScratchFile() {
-  if (descriptor_ >= 0) ::close(descriptor_);
-}
-
 Result<void> ScratchFile::write(int64_t offset, std::string_view bytes) {
-  if (const std::scoped_lock lock(mutex_); descriptor_ < 0) {
+  if (const std::scoped_lock lock(mutex_); !file_.is_open()) {
     std::string name = temporary_folder() + "/tidegate-XXXXXX";
-    descriptor_ = ::mkostemp(name.data(), O_CLOEXEC);
-    if (descriptor_ < 0 || ::unlink(name.c_str()) != 0) return disk_error();
+    file_ = Descriptor(::mkostemp(name.data(), O_CLOEXEC));
+    if (!file_.is_open() || ::unlink(name.c_str()) != 0) return disk_error();
   }
   while (!bytes.empty()) {
-    const ssize_t count = ::pwrite(descriptor_, bytes.data(), bytes.size(), offset);
+    const ssize_t count = ::pwrite(file_.number(), bytes.data(), bytes.size(), offset);
     if (count < 0) return disk_error();
     bytes.remove_prefix(count);
     offset += count;
@@ -43,7 +39,7 @@ Result<void> ScratchFile::write(int64_t offset, std::string_view bytes) {
 
 Result<void> ScratchFile::read(int64_t offset, std::span<char> into) const {
   while (!into.empty()) {
-    const ssize_t count = ::pread(descriptor_, into.data(), into.size(), offset);
+    const ssize_t count = ::pread(file_.number(), into.data(), into.size(), offset);
     if (count == 0) errno = EIO;
     if (count <= 0) return disk_error();
     into = into.subspan(count);

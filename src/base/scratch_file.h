@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 
 namespace tidegate {
@@ -12,11 +13,6 @@ namespace tidegate {
 // A temporary file that has no name, and so never outlives us. It is made at the first write. Threads may share it.
 class ScratchFile {
  public:
-  ScratchFile() = default;
-  ScratchFile(const ScratchFile&) = delete;
-  ScratchFile& operator=(const ScratchFile&) = delete;
-  ~ScratchFile();
-
   // Sets so many bytes aside, and says where they start.
   int64_t reserve(int64_t bytes) { return size_.fetch_add(bytes); }
   int64_t size() const { return size_; }
@@ -26,7 +22,7 @@ class ScratchFile {
 
  private:
   std::mutex mutex_;
-  std::atomic<int> descriptor_ = -1;
+  Descriptor file_;  // Set once, under the mutex.
   std::atomic<int64_t> size_ = 0;
 };
 

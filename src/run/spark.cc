@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "base/interrupt.h"
+#include "base/private_folder.h"
 #include "base/process.h"
 #include "base/wire.h"
 #include "run/seal.h"

@@ -13,6 +13,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "base/descriptor.h"
 #include "store/find_files.h"
 
 namespace tidegate {
@@ -31,7 +32,7 @@ std::unexpected<Error> os_error(std::string_view action, const fs::path& path, i
               fmt::format("cannot {} {}: {}", action, path.string(), std::generic_category().message(code)), hint);
 }
 
-// Owns a file descriptor.
+// An open file, whose errors name it.
 class File {
  public:
   static Result<File> open(const fs::path& path, int flags) {
@@ -40,20 +41,13 @@ class File {
     return File(descriptor, path);
   }
 
-  File(File&& other) noexcept : descriptor_(other.release()), path_(std::move(other.path_)) {}
-  File& operator=(File&&) = delete;
-  ~File() {
-    if (is_open()) ::close(descriptor_);
-  }
-
-  bool is_open() const { return descriptor_ >= 0; }
+  bool is_open() const { return descriptor_.is_open(); }
   const fs::path& path() const { return path_; }
-  int release() { return std::exchange(descriptor_, -1); }
 
   Result<std::string> read_all() {
     std::string bytes;
     std::array<char, 65536> block;
-    while (const ssize_t count = ::read(descriptor_, block.data(), block.size())) {
+    while (const ssize_t count = ::read(descriptor_.number(), block.data(), block.size())) {
       if (count < 0 && errno != EINTR) return os_error("read", path_);
       if (count > 0) bytes.append(block.data(), count);
     }
@@ -65,7 +59,7 @@ class File {
     ssize_t count = 0;
     bytes.resize_and_overwrite(length, [&](char* into, size_t) {
       int64_t done = 0;
-      while (done < length && (count = ::pread(descriptor_, into + done, length - done, offset + done)) > 0) {
+      while (done < length && (count = ::pread(descriptor_.number(), into + done, length - done, offset + done)) > 0) {
         done += count;
       }
       return done;
@@ -76,7 +70,7 @@ class File {
 
   Result<void> write(std::string_view bytes) {
     while (!bytes.empty()) {
-      const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+      const ssize_t count = ::write(descriptor_.number(), bytes.data(), bytes.size());
       if (count < 0 && errno != EINTR) return os_error("write", path_);
       if (count > 0) bytes.remove_prefix(count);
     }
@@ -84,17 +78,17 @@ class File {
   }
 
   // Only advice, so that the disk works while we do: sync_and_close reports what went wrong.
-  void start_syncing() const { ::sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE); }
+  void start_syncing() const { ::sync_file_range(descriptor_.number(), 0, 0, SYNC_FILE_RANGE_WRITE); }
 
   Result<void> sync_and_close() {
-    if (::fsync(descriptor_) != 0 || ::close(release()) != 0) return os_error("write", path_);
+    if (::fsync(descriptor_.number()) != 0 || ::close(descriptor_.release()) != 0) return os_error("write", path_);
     return {};
   }
 
  private:
   File(int descriptor, fs::path path) : descriptor_(descriptor), path_(std::move(path)) {}
 
-  int descriptor_;
+  Descriptor descriptor_;
   fs::path path_;
 };
 

@@ -8,7 +8,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <unistd.h>
 
 #include <cerrno>
 
@@ -115,8 +114,8 @@ Result<Session> Connection::open(const Address& address) {
   Session connection(new Connection(unready == 0 ? mysql_init(nullptr) : nullptr));
   if (connection->handle_ == nullptr) return fail("the MySQL client library did not start", "check the free memory");
   TG_TRY(connection->connect(address));
-  connection->socket_ = ::fcntl(mysql_get_socket(connection->handle_), F_DUPFD_CLOEXEC, 0);
-  if (connection->socket_ < 0) return fail("too many files are open to connect to MySQL", "raise `ulimit -n`");
+  connection->socket_ = Descriptor(::fcntl(mysql_get_socket(connection->handle_), F_DUPFD_CLOEXEC, 0));
+  if (!connection->socket_.is_open()) return fail("too many files are open to connect to MySQL", "raise `ulimit -n`");
   TG_TRY(connection->set_up());
   return connection;
 }
@@ -177,10 +176,7 @@ Result<void> Connection::set_up() {
   return {};
 }
 
-Connection::~Connection() {
-  mysql_close(handle_);
-  if (socket_ >= 0) ::close(socket_);
-}
+Connection::~Connection() { mysql_close(handle_); }
 
 int Connection::server_version() const { return static_cast<int>(mysql_get_server_version(handle_)); }
 
@@ -269,7 +265,7 @@ Result<std::string_view> Connection::packet() {
   return std::string_view(reinterpret_cast<const char*>(handle_->net.read_pos), size);
 }
 
-void Connection::hang_up() const { ::shutdown(socket_, SHUT_RDWR); }
+void Connection::hang_up() const { ::shutdown(socket_.number(), SHUT_RDWR); }
 
 Result<Session> Pool::borrow() {
   Session session;

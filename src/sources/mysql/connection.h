@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/descriptor.h"
 #include "sources/mysql/address.h"
 #include "sources/text_rows.h"
 
@@ -62,7 +63,7 @@ class Connection {
   std::unexpected<Error> failure() const;
 
   st_mysql* handle_;
-  int socket_ = -1;  // A descriptor of our own, since the library closes its one when it meets an error.
+  Descriptor socket_;  // Our own, since the library closes its one when it meets an error.
   bool is_mariadb_ = false;
   std::string account_;
 };

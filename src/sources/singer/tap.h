@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "base/private_folder.h"
 #include "base/process.h"
 #include "sources/source.h"
 
