@@ -73,12 +73,13 @@ Result<Scheduler::Outlook> Scheduler::look(Start start) const {
   return Outlook{standing == state.standing, state.is_held(host_) ? state.holder : std::nullopt, standing.lines};
 }
 
-// False if someone else was first.
-Result<bool> Scheduler::hold(TurnState state, const std::function<Result<void>()>& body) {
+// False if someone else was first. Its sessions count as running `since` they were chosen: taking the turn takes time.
+Result<bool> Scheduler::hold(TurnState state, Micros since, const std::function<Result<void>()>& body) {
   const int64_t first_number = state.number;
   turn_ = TG_TRY(Turn::take(store_, name_, host_, std::move(state)));
   if (!turn_) return false;
   busy_.reset();
+  held_since_ = since;
   Result<void> done = catching(body);
   std::optional<FinishDespiteSignal> despite;
   if (interrupting_signal() != 0) despite.emplace();
@@ -97,7 +98,7 @@ Result<Scheduler::Outlook> Scheduler::make_known(Micros since) {
   TurnState next = state;
   next.standing = aligned(state.standing, Start::next_session, since);
   if (state.is_held(host_)) return Outlook{next.standing == state.standing, state.holder, next.standing.lines};
-  const bool is_known = next.standing == state.standing || TG_TRY(hold(next, [] { return Result<void>(); }));
+  const bool is_known = next.standing == state.standing || TG_TRY(hold(next, since, [] { return Result<void>(); }));
   return Outlook{is_known, std::nullopt, next.standing.lines};
 }
 
@@ -107,7 +108,7 @@ Result<void> Scheduler::with_turn(const std::function<void(const ProcessName&)>&
     TG_TRY(host_.pause(pause));
     const TurnState state = TG_TRY(read_turn(store_, name_));
     if (!state.is_held(host_)) {
-      if (TG_TRY(hold(state, body))) return {};
+      if (TG_TRY(hold(state, host_.now(), body))) return {};
     } else if (pause == one_second / 2) {
       on_wait(*state.holder);
     }
@@ -148,7 +149,7 @@ Result<SessionRecord> Scheduler::attempt(const Attempt& attempt, const Work& wor
   };
   TG_TRY(save());
   const Result<void> done = catching([&] { return work(record, save); });
-  busy_ = {busy_ ? busy_->from : record.started_at, host_.now()};
+  busy_ = {held_since_, host_.now()};
   record.deaths = 0;
   if (!done) record.error = done.error();
   if (status_after(record.error) == SessionStatus::interrupted && host_.was_cancelled())
@@ -228,7 +229,7 @@ Result<std::optional<ProcessName>> Scheduler::run_due(Start start, const Work& w
         TG_TRY(run_next(*first, present, state.standing.busy, work, on_record));
       }
     };
-    if (TG_TRY(hold(next, run_all))) return std::nullopt;
+    if (TG_TRY(hold(next, present, run_all))) return std::nullopt;
   }
 }
 

@@ -60,7 +60,7 @@ class Scheduler {
  private:
   Standing aligned(Standing standing, Start start, Micros present) const;
   Result<void> keep_later_skips(SessionRecord skips) const;
-  Result<bool> hold(TurnState state, const std::function<Result<void>()>& body);
+  Result<bool> hold(TurnState state, Micros since, const std::function<Result<void>()>& body);
   Result<void> run_next(const Schedule& schedule, Micros present, Span busy, const Work& work,
                         const OnRecord& on_record);
   Result<void> pass(const Schedule& schedule, Micros session);
@@ -71,6 +71,7 @@ class Scheduler {
   Host& host_;
   SessionLog log_;
   std::unique_ptr<Turn> turn_;
+  Micros held_since_ = 0;
   std::optional<Span> busy_;  // Within this turn.
 };
 

@@ -110,6 +110,18 @@ TEST_F(Sessions, a_job_that_overruns_keeps_its_turn_and_may_skip_what_came_due) 
   EXPECT_EQ(std::ranges::count(records(), SessionStatus::skipped, &SessionRecord::status), 5);
 }
 
+TEST_F(Sessions, one_that_comes_due_while_the_turn_is_being_taken_is_skipped_too) {
+  begin("{minutes_interval>: 1, skip_on_overtime: true}", "2025-05-10T09:00:30Z");
+  clock = at("2025-05-10T09:01:59Z");
+  store.after_write = [&] {
+    clock = std::max(clock, at("2025-05-10T09:02:01Z"));
+    return Result<void>();
+  };
+  for (int i = 0; i < 2; ++i) must(run_due(first, [&] { return first.pause(30 * one_second); }));
+  EXPECT_THAT(started, ElementsAre("2025-05-10T09:01:00+00:00"));
+  EXPECT_EQ(records().at(0).status, SessionStatus::skipped);
+}
+
 TEST_F(Sessions, a_changed_schedule_drops_nothing_that_the_old_one_had_missed) {
   begin("daily>: 06:00:00", "2025-05-10T07:00:00Z");
   timing = timing_of("hourly>: '00:00'");
