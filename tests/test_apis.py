@@ -335,6 +335,29 @@ def test_a_record_that_two_slices_give_is_one_row_with_no_key(api, events, metho
         api.table.check(events.rows())
 
 
+@pytest.mark.parametrize("length", ["1d", "8h", "36h"])
+def test_a_record_that_one_slice_leaves_out_is_kept_by_the_next(api, length):
+    """It has a date and no key, and the API includes the day of a slice's end."""
+    days = [datetime.date(2026, 3, day) for day in (2, 3, 3, 4, 5)]
+    api.answer = lambda request: [
+        {"at": str(day)} for day in days if request.query["from"][:10] <= str(day) <= request.query["to"][:10]
+    ]
+    api.configure(params=SPAN, start="2026-03-01", slice=length, **WINDOW)
+    for arguments in [(), ("--full",)]:
+        api.load("--session", "2026-03-06", *arguments)
+        api.table.check([(day,) for day in days])
+
+
+def test_a_record_of_a_page_that_broke_off_is_kept_by_the_next_slice(api):
+    api.configure(params=SPAN, start="2026-03-01", slice="1d", replication_key="at")
+    record = {"at": "2026-03-02T00:00:00Z"}
+    api.play([record])
+    api.load(env=clock_at("2026-03-02T12:00:00"))
+    api.play(raw(jsonl(record).encode(), LINES | {"Content-Length": "999"}), [], [record])
+    api.load("--full", env=clock_at("2026-03-02T12:00:00"))
+    api.table.check([(utc("2026-03-02T00:00:00"),)])
+
+
 def test_a_window_takes_late_rows_and_drops_those_that_are_gone(api, events):
     api.configure(params=SPAN, start="2026-03-01", lookback="1d", **WINDOW)
     api.load("--session", "2026-03-03")

@@ -3,11 +3,12 @@
 #include "cli/commands.h"
 #include "cli/version.h"
 #include "models/cluster_partitions.h"
+#include "models/cluster_writer.h"
 #include "run/spark.h"
 #include "schedule/host.h"
 #include "sources/files/file_set.h"
-#include "sources/http/cluster_slices.h"
 #include "sync/cluster_executor.h"
+#include "sync/cluster_slices.h"
 
 namespace tidegate::cli {
 
@@ -21,8 +22,11 @@ Result<int> task(const Arguments& /*arguments*/) {
       {ClusterExecutor::task_kind, ClusterExecutor::do_task},
       {FileSet::survey_task, FileSet::do_survey},
       {FileSet::trial_task, FileSet::do_trial},
-      {ClusterSlices::task_kind, ClusterSlices::do_task},
-      {ClusterPartitions::task_kind, ClusterPartitions::do_task}};
+      {ClusterSlices::read_task, ClusterSlices::do_read},
+      {ClusterSlices::write_task, ClusterSlices::do_write},
+      {ClusterPartitions::task_kind, ClusterPartitions::do_task},
+      {ClusterWriter::convert_task, ClusterWriter::do_convert},
+      {ClusterWriter::write_task, ClusterWriter::do_write}};
   start_running();
   return serve_spark_task(version(), [&](const std::string& kind, const Json& setup, const Json& own) {
     return kinds.at(kind)(setup, own);

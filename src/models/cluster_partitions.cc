@@ -1,15 +1,7 @@
 #include "models/cluster_partitions.h"
 
-#include <arrow/buffer.h>
-#include <arrow/io/memory.h>
-#include <arrow/ipc/reader.h>
-#include <arrow/ipc/writer.h>
-#include <arrow/record_batch.h>
-
 #include <algorithm>
 
-#include "base/arrow_result.h"
-#include "base/parallel.h"
 #include "models/table_partitions.h"
 #include "sql/sql_text.h"
 #include "sync/shared_table.h"
@@ -34,24 +26,16 @@ TG_WIRE(Model, home, folder, timezone, sql, pre_exec, post_exec, state, refs, in
 
 namespace {
 
-constexpr int concurrent_fetches = 4;
 constexpr size_t tasks_a_core = 2;
 constexpr size_t most_partitions_a_task = 16;  // Starting DuckDB takes longer than many a partition.
 
-// Each piece is some batches, one after another.
-Result<Json> leave_rows(const Json& handover, const ResultRows& rows) {
-  Names pieces;
-  std::string bytes;
-  const auto leave = [&]() -> Result<void> {
-    pieces.push_back(TG_TRY(Handover::leave(handover, std::exchange(bytes, {}))));
-    return {};
-  };
-  TG_TRY(rows.for_each([&](const Batch& batch) -> Result<void> {
-    bytes += std::string_view(*TG_TRY(checked(SerializeRecordBatch(*batch, arrow::ipc::IpcWriteOptions::Defaults()))));
-    return bytes.size() < Handover::enough_bytes ? Result<void>() : leave();
-  }));
-  if (!bytes.empty()) TG_TRY(leave());
-  return Json{{"columns", to_wire(rows.columns())}, {"losses", to_wire(rows.losses())}, {"pieces", pieces}};
+void take(const Json& answer, PartitionResult& result, ResultRoom& room) {
+  result.is_emptied = answer.at("is_emptied").get<bool>();
+  if (result.is_emptied) return;
+  result.started_at = answer.at("started_at").get<Micros>();
+  result.elapsed = answer.at("elapsed").get<Micros>();
+  if (answer.contains("error")) result.rows = std::unexpected(from_wire<Error>(answer.at("error")));
+  if (answer.contains("rows")) result.rows.emplace(ResultRows(room))->become(answer.at("rows"));
 }
 
 Result<std::vector<Input>> inputs_in(const Json& setup) {
@@ -82,8 +66,8 @@ std::string ClusterPartitions::why_not(const Model& model, const PartitionRunner
   return "";
 }
 
-Json ClusterPartitions::setup() const {
-  Json setup{{"model", to_wire(model_)}, {"handover", handover_.address()}, {"inputs", Json::array()}};
+Json ClusterPartitions::setup(const Handover& handover) const {
+  Json setup{{"model", to_wire(model_)}, {"handover", handover.address()}, {"inputs", Json::array()}};
   for (const Input& input : inputs_) {
     setup["inputs"].push_back({{"title", to_wire(input.title)},
                                {"table", describe_table(*input.home, input.name, input.table)},
@@ -111,41 +95,21 @@ Result<Json> ClusterPartitions::do_task(const Json& setup, const Json& task) {
 
   const PartitionRunner runner(model, {}, sql, 1, [](int64_t) {});
   SqlEngine engine = TG_TRY(sql.connect());
+  const Handover handover = TG_TRY(Handover::join(setup.at("handover")));
   Json answers = Json::array();
   for (size_t i = 0; i < partitions.size(); ++i) {
     Json& answer = answers.emplace_back(Json{{"started_at", now()}, {"is_emptied", sizes[i] == 0}});
     if (sizes[i] == 0) continue;
-    ResultRoom room;
+    ResultRoom room{.handover = &handover};
     const Micros start = steady_now();
-    const Result<ResultRows> rows = runner.run(engine, {.partition = &partitions[i], .number = i},
-                                               from_wire<PartitionRunner::Scripts>(task[i].at("scripts")), room);
+    Result<ResultRows> rows = runner.run(engine, {.partition = &partitions[i], .number = i},
+                                         from_wire<PartitionRunner::Scripts>(task[i].at("scripts")), room);
     TG_TRY(sql.check());
     answer["elapsed"] = steady_now() - start;
-    answer.update(rows ? TG_TRY(leave_rows(setup.at("handover"), *rows)) : Json{{"error", to_wire(rows.error())}});
+    if (rows) TG_TRY(rows->leave());
+    answer.update(rows ? Json{{"rows", rows->describe()}} : Json{{"error", to_wire(rows.error())}});
   }
   return answers;
-}
-
-Result<void> ClusterPartitions::take(const Json& answer, PartitionResult& result, ResultRoom& room) const {
-  result.is_emptied = answer.at("is_emptied").get<bool>();
-  if (result.is_emptied) return {};
-  result.started_at = answer.at("started_at").get<Micros>();
-  result.elapsed = answer.at("elapsed").get<Micros>();
-  if (answer.contains("error")) {
-    result.rows = std::unexpected(from_wire<Error>(answer.at("error")));
-    return {};
-  }
-  ResultRows rows(room, from_wire<Schema>(answer.at("columns")),
-                  from_wire<std::map<std::string, int64_t>>(answer.at("losses")));
-  for (const Json& name : answer.at("pieces")) {
-    const auto bytes = arrow::Buffer::FromString(TG_TRY(handover_.take(name.get<std::string>())));
-    for (arrow::io::BufferReader batches(bytes); TG_TRY(checked(batches.Tell())) < bytes->size();) {
-      TG_TRY(rows.add_as_it_is(
-          TG_TRY(checked(ReadRecordBatch(rows.columns(), nullptr, arrow::ipc::IpcReadOptions::Defaults(), &batches)))));
-    }
-  }
-  result.rows = std::move(rows);
-  return {};
 }
 
 Result<size_t> ClusterPartitions::run_some(std::span<PartitionResult> due, ResultRoom& room,
@@ -173,17 +137,17 @@ Result<size_t> ClusterPartitions::run_some(std::span<PartitionResult> due, Resul
     shares.back().push_back(&result);
     tasks.back().push_back({{"partition", encode_partition(*result.partition)}, {"scripts", to_wire(*scripts)}});
   }
-  const auto take_all = [&](size_t number, const Json& answers) {
-    return parallel_for(answers.size(), concurrent_fetches, [&](size_t i) -> Result<void> {
+  const auto take_all = [&](size_t number, const Json& answers) -> Result<void> {
+    for (size_t i = 0; i < answers.size(); ++i) {
       PartitionResult& result = *shares[number].at(i);
-      TG_TRY(take(answers[i], result, room));
+      take(answers[i], result, room);
       if (result.succeeded()) on_rows((*result.rows)->size());
-      return {};
-    });
+    }
+    return {};
   };
   const Result<void> done = cluster_.run({.kind = task_kind,
                                           .title = model_.name(),
-                                          .setup = setup(),
+                                          .setup = setup(*room.handover),
                                           .count = tasks.size(),
                                           .task = [&](size_t number) { return tasks[number]; },
                                           .take = take_all,

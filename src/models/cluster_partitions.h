@@ -2,12 +2,11 @@
 
 #include "base/cluster.h"
 #include "models/partition_runner.h"
-#include "store/handover.h"
 
 namespace tidegate {
 
-// Has a cluster run partitions' SQL, and brings their rows here. They are fitted to the table's columns and written in
-// their order, which no task could do by itself.
+// Has a cluster run partitions' SQL. Their rows wait in the handover for a ClusterWriter, since the table's columns
+// follow from all partitions in their order.
 class ClusterPartitions {
  public:
   static constexpr const char* task_kind = "partitions";
@@ -16,24 +15,20 @@ class ClusterPartitions {
   static std::string why_not(const Model& model, const PartitionRunner& runner, const std::vector<Partition*>& chosen);
 
   // All must outlive it.
-  ClusterPartitions(Cluster& cluster, Store& lake, const Model& model, const std::vector<Input>& inputs, ModelSql& sql,
+  ClusterPartitions(Cluster& cluster, const Model& model, const std::vector<Input>& inputs, ModelSql& sql,
                     const PartitionRunner& runner)
-      : cluster_(cluster), handover_(lake), model_(model), inputs_(inputs), sql_(sql), runner_(runner) {}
+      : cluster_(cluster), model_(model), inputs_(inputs), sql_(sql), runner_(runner) {}
 
-  // As PartitionRunner's. The rows of a followed table need not have been gathered.
+  // As PartitionRunner's, for a room with a handover. The rows of a followed table need not have been gathered.
   Result<size_t> run_some(std::span<PartitionResult> due, ResultRoom& room,
                           const std::function<void(int64_t)>& on_rows);
-
-  Result<void> clear() const { return handover_.clear(); }
 
   static Result<Json> do_task(const Json& setup, const Json& task);
 
  private:
-  Json setup() const;
-  Result<void> take(const Json& answer, PartitionResult& result, ResultRoom& room) const;
+  Json setup(const Handover& handover) const;
 
   Cluster& cluster_;
-  Handover handover_;
   const Model& model_;
   const std::vector<Input>& inputs_;
   ModelSql& sql_;

@@ -1,27 +1,22 @@
 #include "models/model_writer.h"
 
 #include <arrow/array/array_binary.h>
-#include <arrow/array/util.h>
 #include <arrow/record_batch.h>
-#include <arrow/scalar.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
 
-#include "base/arrow_result.h"
 #include "base/parallel.h"
 #include "iceberg/schema.h"
 #include "lake/batches.h"
 #include "lake/task_writer.h"
-#include "models/overwrite.h"
 #include "run/transfer.h"
 
 namespace tidegate {
 namespace {
 
 constexpr int64_t least_task_bytes = int64_t{16} << 20;
-constexpr int64_t written_at_once = 16384;  // Rows.
 
 // As in SQL, case does not count. -1 if there is none.
 int index_of(const arrow::FieldVector& fields, const std::string& name) {
@@ -30,6 +25,22 @@ int index_of(const arrow::FieldVector& fields, const std::string& name) {
 }
 
 Json schema_of(const Load& load) { return iceberg::schema_to_json(*load.metadata().schema(), 0); }
+
+// In their order, with about as many rows in each.
+std::vector<ResultShare> share_out(const std::vector<ResultShare::Part>& parts, int64_t most) {
+  int64_t bytes = 0;
+  int64_t rows = 0;
+  for (const ResultShare::Part& part : parts) {
+    bytes += part.rows->bytes();
+    rows += part.rows->size();
+  }
+  const int64_t tasks =
+      std::clamp<int64_t>(bytes / least_task_bytes, 1, std::min(most, std::max<int64_t>(std::ssize(parts), 1)));
+  std::vector<ResultShare> shares(tasks);
+  for (int64_t before = 0; const ResultShare::Part& part : parts)
+    shares[std::exchange(before, before + part.rows->size()) * tasks / (rows + 1)].parts.push_back(part);
+  return shares;
+}
 
 }  // namespace
 
@@ -52,7 +63,13 @@ void ModelWriter::clean_up() {
   }
 }
 
-Result<void> ModelWriter::admit(ResultRows& rows) {
+const Handover& ModelWriter::use(Cluster& cluster) {
+  return elsewhere_.emplace(SharedLoad{cluster, model_.home, model_.name(), table_}, Handover(target_.store()))
+      .handover;
+}
+
+Result<ModelWriter::Fit> ModelWriter::fit_of(Result<ResultRows>& result) const {
+  ResultRows& rows = *result;
   const arrow::FieldVector own = rows.columns()->fields();
   for (const std::string& key : model_.key) {
     if (index_of(own, key) < 0)
@@ -89,14 +106,51 @@ Result<void> ModelWriter::admit(ResultRows& rows) {
   const auto stays = [](const auto& field, const auto& to) {
     return to && field->name() == to->name() && field->type()->Equals(to->type());
   };
-  if (!std::ranges::equal(own, wanted, stays)) TG_TRY(rows.convert(wanted));
   if (!columns_ && model_.is_partitioned()) fields.push_back(arrow::field(partition_column, arrow::utf8()));
-  columns_ = arrow::schema(std::move(fields));
-  for (const auto& [what, count] : rows.losses()) notes.push_back(what);
-  for (const std::string& note : notes) {
-    if (!std::ranges::contains(record_.warnings, note)) record_.warnings.push_back(note);
+  Fit fit{.result = &result, .columns = arrow::schema(std::move(fields)), .notes = std::move(notes)};
+  if (!std::ranges::equal(own, wanted, stays)) fit.conversion = {.rows = &rows, .fields = std::move(wanted)};
+  return fit;
+}
+
+Result<void> ModelWriter::settle(std::vector<Fit> fits) {
+  std::vector<ResultConversion*> left;
+  for (Fit& fit : fits) {
+    if (!fit.conversion) continue;
+    ResultConversion& conversion = *fit.conversion;
+    if (conversion.rows->was_left()) {
+      left.push_back(&conversion);
+    } else {
+      conversion.outcome = conversion.rows->convert(conversion.fields);
+    }
+  }
+  if (!left.empty()) TG_TRY(elsewhere_->convert(left));
+  for (Fit& fit : fits) {
+    if (fit.conversion && !fit.conversion->outcome) {
+      *fit.result = std::unexpected(fit.conversion->outcome.error());
+      continue;
+    }
+    columns_ = fit.columns;
+    for (const auto& [what, count] : (*fit.result)->losses()) fit.notes.push_back(what);
+    for (const std::string& note : fit.notes) {
+      if (!std::ranges::contains(record_.warnings, note)) record_.warnings.push_back(note);
+    }
   }
   return {};
+}
+
+// They are converted together, up to one that adds columns: those after it depend on whether it fits.
+Result<void> ModelWriter::admit(std::span<Result<ResultRows>* const> results) {
+  std::vector<Fit> fits;
+  for (Result<ResultRows>* result : results) {
+    Result<Fit> fit = fit_of(*result);
+    if (!fit) {
+      *result = std::unexpected(fit.error());
+      continue;
+    }
+    const Schema& columns = fits.emplace_back(*std::move(fit)).columns;
+    if (!columns_ || columns->num_fields() > columns_->num_fields()) TG_TRY(settle(std::exchange(fits, {})));
+  }
+  return settle(std::move(fits));
 }
 
 // Columns only ever come after the others, so each load gives those of the one before the same ids.
@@ -122,75 +176,27 @@ Result<Load*> ModelWriter::begin_load(Names replaced) {
   return loads_.emplace_back(TG_TRY(std::move(load))).get();
 }
 
-Result<void> ModelWriter::for_each(const PartitionResult& result, const ResultRows::Visit& visit) const {
-  const arrow::StringScalar key(result.partition->key);
-  std::shared_ptr<arrow::Array> keys;
-  return (*result.rows)->for_each([&](Batch rows) -> Result<void> {
-    if (model_.is_partitioned()) {
-      if (!keys || keys->length() < rows->num_rows())
-        keys = TG_TRY(checked(arrow::MakeArrayFromScalar(key, rows->num_rows())));
-      rows = TG_TRY(checked(rows->AddColumn(rows->num_columns(), partition_column, keys->Slice(0, rows->num_rows()))));
-    }
-    return visit(TG_TRY(conform(rows, columns_)));
-  });
-}
-
-// Many partitions share a file.
-Result<void> ModelWriter::append(Load& load, std::span<const PartitionResult* const> results) {
-  int64_t bytes = 0;
-  int64_t rows = 0;
-  for (const PartitionResult* result : results) {
-    bytes += (*result->rows)->bytes();
-    rows += (*result->rows)->size();
-  }
-  const int64_t tasks = std::clamp<int64_t>(bytes / least_task_bytes, 1,
-                                            std::min<int64_t>(threads_, std::max<int64_t>(std::ssize(results), 1)));
-  std::vector<std::vector<const PartitionResult*>> shares(tasks);
-  for (int64_t before = 0; const PartitionResult* result : results)
-    shares[std::exchange(before, before + (*result->rows)->size()) * tasks / (rows + 1)].push_back(result);
-  staged_.resize(last_staging_ + tasks);
-  return parallel_for(tasks, threads_, [&](size_t task) -> Result<void> {
-    TaskWriter writer(load);
-    // A file's encodings are chosen by its first batch, which must not be just one small partition.
-    std::vector<Batch> first;
-    int64_t held = 0;
-    const auto flush = [&]() -> Result<void> {
-      return first.empty() ? Result<void>() : writer.upsert(TG_TRY(concatenate(std::exchange(first, {}))));
-    };
-    for (const PartitionResult* result : shares[task]) {
-      TG_TRY(for_each(*result, [&](const Batch& batch) {
-        if (held >= written_at_once) return writer.upsert(batch);
-        first.push_back(batch);
-        return (held += batch->num_rows()) >= written_at_once ? flush() : Result<void>();
-      }));
-    }
-    TG_TRY(flush());
-    staged_[last_staging_ + task] = TG_TRY(writer.finish());
-    return {};
-  });
-}
-
 Result<void> ModelWriter::stage(std::span<const PartitionResult> results, Names replaced) {
   Load& load = *TG_TRY(begin_load(std::move(replaced)));
-  std::vector<const PartitionResult*> sound;
+  std::vector<ResultShare::Part> parts;
   for (const PartitionResult& result : results) {
-    if (result.succeeded()) sound.push_back(&result);
+    if (!result.succeeded() || (*result.rows)->size() == 0) continue;
+    parts.push_back({model_.is_partitioned() ? std::optional(result.partition->key) : std::nullopt, &**result.rows});
   }
-  last_staging_ = staged_.size();
-  if (model_.key.empty()) return append(load, sound);
-
   std::vector<int> key;
   for (const std::string& name : model_.key) {
     if (key.emplace_back(index_of(columns_->fields(), name)) < 0)
       return fail("the table has no column " + quote(name), "rebuild it with `run --full`");
   }
-  std::vector<RowSource> steps;
-  steps.reserve(sound.size());
-  for (const PartitionResult* result : sound)
-    steps.push_back({(*result->rows)->bytes(),
-                     [this, result](const ResultRows::Visit& visit) { return for_each(*result, visit); }});
-  staged_.resize(1);
-  staged_[0] = TG_TRY(overwrite(load, key, steps, std::move(staged_[0])));
+  const bool were_left = !parts.empty() && parts[0].rows->was_left();
+  const int most_tasks = !key.empty() ? 1 : were_left ? TG_TRY(elsewhere_->shared.cluster.width()) : threads_;
+  std::vector<ResultShare> shares = share_out(parts, most_tasks);
+  if (!key.empty() && !staged_.empty()) shares[0].staged = std::move(std::exchange(staged_, {})[0]);
+  TG_TRY(were_left ? elsewhere_->write(load, columns_, key, shares)
+                   : parallel_for(shares.size(), threads_,
+                                  [&](size_t task) { return shares[task].write(load, columns_, key); }));
+  last_staging_ = staged_.size();
+  for (ResultShare& share : shares) staged_.push_back(std::move(share.staged));
   return {};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "models/cluster_writer.h"
 #include "models/partition_runner.h"
 #include "sync/target.h"
 
@@ -16,8 +17,12 @@ class ModelWriter {
 
   bool has_columns() const { return columns_ != nullptr; }
 
-  // Fits a result to the table's columns by name, as `on_schema_change` says. The first of a rebuild gives them.
-  Result<void> admit(ResultRows& rows);
+  // For rows that its tasks have left, which is in the handover that this gives.
+  const Handover& use(Cluster& cluster);
+
+  // Fits results to the table's columns by name, in their order and as `on_schema_change` says. The first of a rebuild
+  // gives the columns. One that does not fit becomes a failure.
+  Result<void> admit(std::span<Result<ResultRows>* const> results);
 
   // Writes files for those that succeeded. The stored rows of the partitions `replaced` are to go.
   Result<void> stage(std::span<const PartitionResult> results, Names replaced);
@@ -33,9 +38,16 @@ class ModelWriter {
   Result<void> commit(const Json& bookmark);
 
  private:
+  struct Fit {
+    Result<ResultRows>* result = nullptr;
+    Schema columns;  // The table's, once it has this result.
+    std::optional<ResultConversion> conversion;
+    Names notes;
+  };
+
+  Result<Fit> fit_of(Result<ResultRows>& result) const;
+  Result<void> settle(std::vector<Fit> fits);
   Result<Load*> begin_load(Names replaced);
-  Result<void> append(Load& load, std::span<const PartitionResult* const> results);
-  Result<void> for_each(const PartitionResult& result, const ResultRows::Visit& visit) const;
   void clean_up();
 
   const Model& model_;
@@ -44,6 +56,7 @@ class ModelWriter {
   TableRecord& record_;
   bool rebuilds_;
   int threads_;
+  std::optional<ClusterWriter> elsewhere_;
   Schema columns_;
   std::vector<std::unique_ptr<Load>> loads_;  // Since the last commit. Each may have more columns than the one before.
   std::vector<Staged> staged_;

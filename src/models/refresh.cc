@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/interrupt.h"
 #include "models/cluster_partitions.h"
@@ -74,25 +75,27 @@ Result<std::vector<PartitionResult>> Refresh::prepare(const std::vector<Partitio
 }
 
 // The types of a result without rows are often a reader's guess, so they count only when there is no other.
-void Refresh::admit(std::span<PartitionResult> results) {
-  for (const bool has_rows : {true, false}) {
-    for (PartitionResult& result : results) {
-      if (!result.succeeded() || ((*result.rows)->size() > 0) != has_rows || (!has_rows && writer_.has_columns()))
-        continue;
-      if (const Result<void> admitted = writer_.admit(**result.rows); !admitted)
-        result.rows = std::unexpected(admitted.error());
-    }
+Result<void> Refresh::admit(std::span<PartitionResult> results) {
+  std::vector<Result<ResultRows>*> with_rows;
+  std::vector<Result<ResultRows>*> without;
+  for (PartitionResult& result : results) {
+    if (result.succeeded()) ((*result.rows)->size() > 0 ? with_rows : without).push_back(&*result.rows);
   }
+  TG_TRY(writer_.admit(with_rows));
+  for (Result<ResultRows>* rows : without) {
+    if (!writer_.has_columns()) TG_TRY(writer_.admit({&rows, 1}));
+  }
+  return {};
 }
 
 // Gives those that succeeded.
-Partitions Refresh::take(std::span<PartitionResult> results) {
+Result<Partitions> Refresh::take(std::span<PartitionResult> results) {
   // Where rows replace others by key, none may overtake a partition that was stopped.
   for (bool has_gap = false; PartitionResult& result : results) {
     has_gap = has_gap || (!result.has_ended() && !model_.key.empty());
     if (has_gap) result.rows.reset();
   }
-  admit(results);
+  TG_TRY(admit(results));
   const bool replaces = !gives_only_news(model_) && model_.is_partitioned();
   Partitions sound;
   for (PartitionResult& result : results) {
@@ -149,12 +152,15 @@ Result<void> Refresh::find_columns() {
   std::ignore = TG_TRY(PartitionRunner(model_, plan_.scope(), context_.sql, 1, [](int64_t) {
                        }).run_some({&result, 1}, room, longest_round));
   TG_TRY(context_.sql.check());
-  ResultRows rows = TG_TRY(within("its table has no rows, and so no partition to find its columns with", *result.rows));
-  return writer_.admit(rows);
+  Result<ResultRows> rows = within("its table has no rows, and so no partition to find its columns with", *result.rows);
+  if (rows) TG_TRY(writer_.admit(std::array{&rows}));
+  return rows.transform([](const ResultRows&) {});
 }
 
 Result<void> Refresh::end_round(std::span<PartitionResult> results, bool is_last, bool is_stopping) {
-  const Partitions sound = take(results);
+  std::optional<FinishDespiteSignal> despite;
+  if (is_stopping) despite.emplace();
+  const Partitions sound = TG_TRY(take(results));
   if (!writer_.has_columns() && is_last && failed_.empty()) TG_TRY(find_columns());
   if (!model_.is_partitioned() && sound.empty()) return {};
   // A state that does not depend on our own rows is committed with them.
@@ -162,8 +168,6 @@ Result<void> Refresh::end_round(std::span<PartitionResult> results, bool is_last
       (succeeded_ > 0 || plan_.rebuilds))
     TG_TRY(find_state());
 
-  std::optional<FinishDespiteSignal> despite;
-  if (is_stopping) despite.emplace();
   const bool will_commit = writer_.has_columns() && (!is_atomic_ || is_last);
   if (will_commit || (!sound.empty() && (saves_checkpoints_ || !is_stopping)))
     TG_TRY(writer_.stage(results, std::exchange(replaced_, {})));
@@ -225,23 +229,30 @@ Result<void> Refresh::run(std::vector<Partition*> chosen, const std::vector<Part
   }
   std::vector<PartitionResult> due = TG_TRY(prepare(chosen));
   std::optional<ClusterPartitions> elsewhere;
-  if (context_.cluster != nullptr)
-    elsewhere.emplace(*context_.cluster, context_.target.store(), model_, context_.inputs, context_.sql, runner);
+  const Handover* handover = nullptr;
+  if (context_.cluster != nullptr) {
+    elsewhere.emplace(*context_.cluster, model_, context_.inputs, context_.sql, runner);
+    handover = &writer_.use(*context_.cluster);
+  }
   std::span<PartitionResult> left = due;
-  for (Micros length = first_round;; length = std::min(length * 2, longest_round)) {
-    ResultRoom room;
-    const Result<size_t> started =
-        elsewhere ? elsewhere->run_some(left, room, context_.on_rows) : runner.run_some(left, room, length);
-    if (const Result<void> cleared = elsewhere ? elsewhere->clear() : Result<void>(); !cleared)
-      context_.record.warnings.push_back("the rows that workers made were left behind: " + cleared.error().message);
-    const std::span<PartitionResult> round = left.first(TG_TRY(started));
+  // True if it was the last.
+  const auto run_round = [&](Micros length) -> Result<bool> {
+    ResultRoom room{.handover = handover};
+    const std::span<PartitionResult> round = left.first(
+        TG_TRY(elsewhere ? elsewhere->run_some(left, room, context_.on_rows) : runner.run_some(left, room, length)));
     left = left.subspan(round.size());
     const bool is_last = left.empty() && std::ranges::all_of(round, &PartitionResult::has_ended);
-    Result<void> going = context_.sql.check();
+    const Result<void> going = context_.sql.check();
     TG_TRY(end_round(round, is_last, !going));
     for (PartitionResult& result : round) result.rows.reset();
-    if (is_last) return {};
-    TG_TRY(going);
+    if (!is_last) TG_TRY(going);
+    return is_last;
+  };
+  for (Micros length = first_round;; length = std::min(length * 2, longest_round)) {
+    const Result<bool> was_last = run_round(length);
+    if (const Result<void> cleared = elsewhere ? handover->clear() : Result<void>(); !cleared)
+      context_.record.warnings.push_back("the rows that workers made were left behind: " + cleared.error().message);
+    if (TG_TRY(was_last)) return {};
   }
 }
 

@@ -44,8 +44,8 @@ class Refresh {
   Result<void> resume(std::vector<Partition*>& chosen);
   Result<std::vector<PartitionResult>> prepare(const std::vector<Partition*>& chosen);
   void drop(const Partition& partition);
-  void admit(std::span<PartitionResult> results);
-  Partitions take(std::span<PartitionResult> results);
+  Result<void> admit(std::span<PartitionResult> results);
+  Result<Partitions> take(std::span<PartitionResult> results);
   Result<void> end_round(std::span<PartitionResult> results, bool is_last, bool is_stopping);
   Result<bool> keep_rows_of_failed();
   Result<void> find_columns();

@@ -7,6 +7,7 @@
 
 #include <set>
 
+#include "base/wire.h"
 #include "sources/values/convert.h"
 
 namespace tidegate {
@@ -59,11 +60,8 @@ Result<void> ResultRows::add_as(const Batch& rows, const arrow::FieldVector& fie
     return fail(converted.error().message,
                 "cast the column in the SQL, so that it has one type that holds all its values");
   for (const auto& [what, count] : stats.losses) losses_[what] += count;
-  columns_ = (*converted)->schema();
-  return add_as_it_is(*converted);
-}
-
-Result<void> ResultRows::add_as_it_is(const Batch& batch) {
+  const Batch& batch = *converted;
+  columns_ = batch->schema();
   if (batch->num_rows() == 0) return {};
   const int64_t bytes = arrow::util::TotalBufferSize(*batch);
   size_ += batch->num_rows();
@@ -90,7 +88,30 @@ Result<void> ResultRows::convert(const arrow::FieldVector& fields) {
   return {};
 }
 
-Result<void> ResultRows::for_each(const Visit& visit) const {
+Result<void> ResultRows::leave() {
+  pieces_ = TG_TRY(leave_batches(*room_->handover, [this](const VisitBatch& visit) { return for_each(visit); }));
+  entries_.clear();
+  return {};
+}
+
+Json ResultRows::describe() const {
+  return {{"columns", to_wire(columns_)},
+          {"pieces", pieces_},
+          {"size", size_},
+          {"bytes", bytes_},
+          {"losses", to_wire(losses_)}};
+}
+
+void ResultRows::become(const Json& description) {
+  columns_ = from_wire<Schema>(description.at("columns"));
+  pieces_ = description.at("pieces").get<Names>();
+  size_ = description.at("size").get<int64_t>();
+  bytes_ = description.at("bytes").get<int64_t>();
+  losses_ = from_wire<std::map<std::string, int64_t>>(description.at("losses"));
+}
+
+Result<void> ResultRows::for_each(const VisitBatch& visit) const {
+  if (was_left()) return take_batches(*room_->handover, pieces_, visit);
   for (const Entry& entry : entries_)
     TG_TRY(visit(entry.held ? entry.held : TG_TRY(room_->spill.get(entry.piece, columns_))));
   return {};

@@ -5,6 +5,7 @@
 #include <map>
 #include <vector>
 
+#include "lake/left_batches.h"
 #include "lake/spill.h"
 
 namespace tidegate {
@@ -13,22 +14,22 @@ namespace tidegate {
 struct ResultRoom {
   std::atomic<int64_t> bytes = 0;
   Spill spill{nullptr};
+  const Handover* handover = nullptr;  // On a cluster, they wait there.
 };
 
 // One partition's rows, in the lake's types. They are written only once they are whole, so one that fails leaves none.
 class ResultRows {
  public:
-  using Visit = std::function<Result<void>(const Batch&)>;
-
   // `room` must outlive it.
   explicit ResultRows(ResultRoom& room) : room_(&room) {}
 
   Result<void> add(const Batch& rows);
 
-  // To make again what another process had.
-  ResultRows(ResultRoom& room, Schema columns, std::map<std::string, int64_t> losses)
-      : room_(&room), columns_(std::move(columns)), losses_(std::move(losses)) {}
-  Result<void> add_as_it_is(const Batch& batch);
+  // In a task, `leave` puts the rows in the room's handover. Any process can go by their description.
+  Result<void> leave();
+  bool was_left() const { return !pieces_.empty(); }
+  Json describe() const;  // Unless it has rows that it has not left.
+  void become(const Json& description);
 
   const Schema& columns() const { return columns_; }
   int64_t size() const { return size_; }
@@ -38,7 +39,7 @@ class ResultRows {
   // Gives its columns the names and types of `fields`, or leaves one out for a null. Fails if a value would change.
   Result<void> convert(const std::vector<std::shared_ptr<arrow::Field>>& fields);
 
-  Result<void> for_each(const Visit& visit) const;
+  Result<void> for_each(const VisitBatch& visit) const;
 
  private:
   struct Entry {
@@ -51,6 +52,7 @@ class ResultRows {
   ResultRoom* room_;
   Schema columns_;
   std::vector<Entry> entries_;
+  Names pieces_;  // In their place, once it was left.
   int64_t size_ = 0;
   int64_t bytes_ = 0;
   std::map<std::string, int64_t> losses_;

@@ -47,18 +47,28 @@ int64_t RecordSpool::size() const {
   return count;
 }
 
-Result<Staged> RecordSpool::write(Load& load, const Schema& columns, const TableSpec& spec) const {
-  const auto rows_of = [&](const Entry& entry) -> Result<Batch> {
+Result<void> RecordSpool::for_each(const VisitChanges& visit) const {
+  for (const Entry& entry : entries_) {
     const Batch all = entry.held ? entry.held : TG_TRY(entry.spill->get(entry.piece, entry.schema));
-    return widen(all->Slice(entry.first, std::ssize(entry.kinds)), columns, spec);
-  };
+    TG_TRY(visit({all->Slice(entry.first, std::ssize(entry.kinds)), entry.kinds}));
+  }
+  return {};
+}
+
+Result<Staged> write_records(Load& load, const Schema& columns, const TableSpec& spec,
+                             const std::function<Result<void>(const VisitChanges&)>& for_each) {
   if (load.keys_repeat()) {
     MergeWriter writer(load);
-    for (const Entry& entry : entries_) TG_TRY(writer.take({TG_TRY(rows_of(entry)), entry.kinds}));
+    TG_TRY(for_each([&](Changes changes) -> Result<void> {
+      changes.rows = TG_TRY(widen(changes.rows, columns, spec));
+      return writer.take(std::move(changes));
+    }));
     return writer.finish();
   }
   TaskWriter writer(load);
-  for (const Entry& entry : entries_) TG_TRY(writer.upsert(TG_TRY(rows_of(entry))));
+  TG_TRY(for_each([&](const Changes& changes) -> Result<void> {
+    return writer.upsert(TG_TRY(widen(changes.rows, columns, spec)));
+  }));
   return writer.finish();
 }
 

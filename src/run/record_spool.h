@@ -25,6 +25,12 @@ class SpoolRoom {
   std::shared_ptr<Spill> spill_ = std::make_shared<Spill>(nullptr);
 };
 
+using VisitChanges = std::function<Result<void>(Changes)>;
+
+// Writes what `for_each` shows it, as the only task of `load`, whose rows have `columns` or narrower ones.
+Result<Staged> write_records(Load& load, const Schema& columns, const TableSpec& spec,
+                             const std::function<Result<void>(const VisitChanges&)>& for_each);
+
 // One table's upserts and deletes, kept until they can be committed. Later ones may have wider types than earlier.
 class RecordSpool {
  public:
@@ -35,8 +41,7 @@ class RecordSpool {
 
   int64_t size() const;
 
-  // As the only task of `load`, whose rows have `columns`.
-  Result<Staged> write(Load& load, const Schema& columns, const TableSpec& spec) const;
+  Result<void> for_each(const VisitChanges& visit) const;
 
  private:
   struct Entry {

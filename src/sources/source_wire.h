@@ -2,6 +2,7 @@
 
 #include "base/wire.h"
 #include "sources/source.h"
+#include "sources/values/evidence.h"
 
 // What a task needs of a source's and a table's settings.
 namespace tidegate {
@@ -11,6 +12,12 @@ struct Wire<std::shared_ptr<const T>> : StaysBehind<std::shared_ptr<const T>> {}
 
 template <>
 struct Wire<TapSettings> : StaysBehind<TapSettings> {};
+
+template <>
+struct Wire<Evidence> {
+  static Json write(const Evidence& evidence) { return evidence.to_json(); }
+  static Evidence read(const Json& json) { return or_throw(Evidence::from_json(json)); }
+};
 
 TG_WIRE(SourceSpec::Value, text, origin);
 TG_WIRE(SourceSpec, url, tap, config, singer, api, schemas, folder, origin, reader);

@@ -1,25 +1,17 @@
 #include "sync/api_run.h"
 
-#include <arrow/array/array_base.h>
-#include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "base/interrupt.h"
-#include "run/record_spool.h"
 #include "run/transfer.h"
-#include "sources/http/api_cursor.h"
-#include "sources/http/cluster_slices.h"
-#include "sources/singer/stream_rows.h"
+#include "sync/cluster_slices.h"
 #include "sync/growth.h"
-#include "sync/window_load.h"
 
 namespace tidegate {
 namespace {
 
-constexpr size_t batch_bytes = size_t{4} << 20;
 constexpr int64_t merged_at_a_time = int64_t{16} << 20;
 
 Json cursor_position(const std::string& key, const std::optional<ApiCursor>& cursor) {
@@ -36,6 +28,42 @@ Result<std::optional<ApiCursor>> cursor_in(const Json& position) {
   return ApiCursor::parse(value.is_string() ? value.get<std::string>() : value.dump());
 }
 
+class LocalSlices final : public Slices {
+ public:
+  LocalSlices(Observer& observer, std::string title, ApiClient& client, const SliceRules& rules,
+              std::span<const Endpoint::Asking> slices)
+      : observer_(observer), title_(std::move(title)), client_(client), rules_(rules), left_(slices) {}
+
+  Result<void> read_next(SliceState& state, SliceTally& tally) override {
+    const Endpoint::Asking& slice = std::exchange(left_, left_.subspan(1))[0];
+    SliceRows rows(rules_, window_of(slice, rules_), state, room_,
+                   [this](int64_t count) { observer_.advanced(title_, count); });
+    PageListener listener = TG_TRY(rows.listener());
+    listener.on_wait = [this](const std::string& text) { observer_.warn(title_, text); };
+    Result<void> read = read_pages(client_, *rules_.spec.endpoint, slice, listener);
+    state = rows.state();
+    tally = rows.tally();
+    unwritten_.push_back(std::move(rows.kept()));
+    return read;
+  }
+
+  Result<Staged> write(Load& load, const Schema& columns) override {
+    const std::deque<RecordSpool> slices = std::exchange(unwritten_, {});
+    room_.renew();
+    return write_slices(load, columns, rules_, slices.size(),
+                        [&](size_t slice, const VisitChanges& visit) { return slices[slice].for_each(visit); });
+  }
+
+ private:
+  Observer& observer_;
+  std::string title_;
+  ApiClient& client_;
+  const SliceRules& rules_;
+  std::span<const Endpoint::Asking> left_;
+  SpoolRoom room_;
+  std::deque<RecordSpool> unwritten_;
+};
+
 class ApiRun {
  public:
   ApiRun(const RunContext& context, ApiClient& client, const PipelineTable& spec, Table& table, TableReport& report)
@@ -47,7 +75,7 @@ class ApiRun {
         table_(table),
         report_(report),
         record_(report.record),
-        sieve_(source_.cursor) {}
+        rules_{.spec = source_, .started_at = now() / one_second * one_second} {}
 
   Result<void> load(bool reloads) {
     const std::optional<Bookmark> from = TG_TRY(starting_point(context_, spec_, table_, reloads));
@@ -61,17 +89,17 @@ class ApiRun {
       return {};
     }
     context_.observer.started(context_.title(spec_), record_.reading, std::nullopt);
-    begin_rows(stored_columns_);
-    sure_.cursor = cursor_;
-    const Handover handover(context_.target.store());
-    std::optional<ClusterSlices> elsewhere;
-    if (Cluster* cluster = context_.options.cluster)
-      elsewhere.emplace(*cluster, handover, client_.settings(), endpoint_, slices);
-    Result<void> done = read_slices(slices, elsewhere);
-    if (const Result<void> cleared = elsewhere ? handover.clear() : Result<void>(); !cleared)
-      warn("the records that workers fetched were left behind: " + cleared.error().message);
-    note_reading({rows_->count() - discarded_, bytes_, rows_->losses()}, record_);
-    for (const std::string& note : rows_->notes()) warn(note);
+    state_.columns = stored_columns_;
+    rules_.marks_rows = slices.size() > 1 && source_.primary_key.value_or(Names()).empty();
+    if (context_.options.cluster != nullptr) {
+      slices_ = std::make_unique<ClusterSlices>(context_, spec_, table_, client_.settings(), rules_, slices);
+    } else {
+      slices_ = std::make_unique<LocalSlices>(context_.observer, context_.title(spec_), client_, rules_, slices);
+    }
+    const Result<void> done = read_slices(slices);
+    if (const Result<void> cleaned = std::exchange(slices_, nullptr)->clean_up(); !cleaned)
+      warn("the records that workers fetched were left behind: " + cleaned.error().message);
+    note_reading(read_, record_);
     TG_TRY(done);
     return table_.state() ? conclude(context_, spec_, table_, report_) : Result<void>();
   }
@@ -79,16 +107,6 @@ class ApiRun {
  private:
   void warn(const std::string& text) {
     if (!std::ranges::contains(record_.warnings, text)) record_.warnings.push_back(text);
-  }
-
-  void begin_rows(const Evidence& known) {
-    rows_.emplace(source_, known, Names(), [this](Changes changes) { return take(std::move(changes)); });
-  }
-
-  bool is_by_date(const Evidence& columns) const {
-    const Evidence* key = window_ ? columns.find(source_.cursor) : nullptr;
-    const Type type = key != nullptr ? destination_of(source_, source_.cursor, *key).type : nullptr;
-    return type && type->id() == arrow::Type::DATE32;
   }
 
   Result<void> recall(bool goes_on) {
@@ -112,18 +130,19 @@ class ApiRun {
       window_ = TG_TRY(WindowLoad::begin(context_, spec_, table_, from.has_value(), false));
       record_.reading = window_->window.describe(source_.cursor);
       // Each day that it touches is replaced whole, and so has to be asked for whole.
-      return slices_of(endpoint_, is_by_date(old_columns_) ? window_->window.whole_days() : window_->window.span,
+      return slices_of(endpoint_,
+                       is_by_date(source_, old_columns_) ? window_->window.whole_days() : window_->window.span,
                        &source_.window->session);
     }
     if (source_.method == Method::incremental && from) {
       if (table_.state_is_presumed())
         return fail(ErrorKind::changed,
                     "another engine has rewritten it, and an API cannot tell what that has changed");
-      cursor_ = TG_TRY(cursor_in(from->position));
+      state_.cursor = TG_TRY(cursor_in(from->position));
     }
     std::optional<ApiCursor> start;
     if (!endpoint_.start.empty()) start = TG_TRY(ApiCursor::parse(endpoint_.start));
-    if (cursor_) start = TG_TRY(cursor_->less_lookback(source_));
+    if (state_.cursor) start = TG_TRY(state_.cursor->less_lookback(source_));
     const std::optional<Micros> instant = start ? start->instant(endpoint_.zone) : std::nullopt;
     if (start) record_.reading = fmt::format("records from {}", start->text());
     if (!instant && endpoint_.uses_span) {
@@ -131,7 +150,7 @@ class ApiRun {
                            "add one, as in `start: 2026-01-01`, and have dates or times for a replication_key");
     }
     std::vector<Endpoint::Asking> slices(1);
-    if (instant) slices = TG_TRY(slices_of(endpoint_, {*instant, std::max(started_at_, *instant + 1)}, nullptr));
+    if (instant) slices = TG_TRY(slices_of(endpoint_, {*instant, std::max(rules_.started_at, *instant + 1)}, nullptr));
     for (Endpoint::Asking& slice : slices) {
       if (start)
         slice.bookmark = (&slice == slices.data() ? *start : start->at(slice.span->from, endpoint_.zone)).text();
@@ -139,99 +158,49 @@ class ApiRun {
     return slices;
   }
 
-  Result<void> read_slices(const std::vector<Endpoint::Asking>& slices, std::optional<ClusterSlices>& elsewhere) {
+  Result<void> read_slices(const std::vector<Endpoint::Asking>& slices) {
     const bool at_once = whole_ && (table_.exists() || source_.method == Method::full);
-    notes_records_ = slices.size() > 1 && source_.primary_key.value_or(Names()).empty();
     std::optional<Span> loaded;
+    int64_t outside = 0;
     for (const Endpoint::Asking& slice : slices) {
-      slice_ = {slice.span.value_or(Span{earliest_time, started_at_}), endpoint_.zone};
-      TG_TRY(elsewhere ? elsewhere->read_next(listener()) : read_pages(client_, endpoint_, slice, listener()));
+      SliceTally tally;
+      const Result<void> read = slices_->read_next(state_, tally);
+      read_.add(tally.read);
+      for (const std::string& warning : tally.warnings) warn(warning);
+      TG_TRY(read);
+      outside += tally.outside;
+      unwritten_ += tally.kept;
+      has_rows_ = has_rows_ || tally.kept > 0;
       if (slice.span) loaded = Span{loaded.value_or(*slice.span).from, slice.span->to};
-      has_rows_ = has_rows_ || spooled_ > 0;
-      std::ranges::sort(earlier_records_ = std::exchange(records_, {}));
+      const Window own = window_of(slice, rules_);
       // Only the whole window can be called empty.
       const bool waits = at_once || (window_ && !has_rows_) ||
-                         (is_by_date(rows_->columns()) && slice_.whole_days().to != slice_.span.to);
-      if ((waits && &slice != &slices.back()) || !TG_TRY(commit(loaded.value_or(Span())))) continue;
-      loaded.reset();
-      earlier_records_.clear();
+                         (is_by_date(source_, state_.columns) && own.whole_days().to != own.span.to);
+      if ((!waits || &slice == &slices.back()) && TG_TRY(commit(loaded.value_or(Span())))) loaded.reset();
     }
-    if (sieve_.outside() > 0)
-      record_.reading += fmt::format(", leaving out {} beyond it", counted(sieve_.outside(), "record"));
+    if (outside > 0) record_.reading += fmt::format(", leaving out {} beyond it", counted(outside, "record"));
     if (!table_.exists()) warn("the API has given no record, so there is no table yet");
     return {};
   }
 
-  // Slices may overlap. Within one commit, nothing else keeps a record with no key from being there twice.
-  bool is_repeated(const JsonValue& record) {
-    if (!notes_records_ || (window_ && !is_by_date(rows_->columns()) && rows_->count() > 0)) return false;
-    return std::ranges::binary_search(earlier_records_,
-                                      records_.emplace_back(std::hash<std::string>()(record.json()))) &&
-           (!window_ || is_by_date(rows_->columns()));
-  }
-
-  PageListener listener() {
-    return {.on_record = [this](const JsonValue& record, bool was_mended, size_t bytes) -> Result<void> {
-              if (is_repeated(record)) return {};
-              TG_TRY(rows_->append(record, nullptr, was_mended));
-              bytes_ += static_cast<int64_t>(bytes);
-              return (unflushed_ += bytes) < batch_bytes ? Result<void>() : rows_->flush();
-            },
-            .on_page = [this]() -> Result<void> {
-              TG_TRY(rows_->flush());
-              sure_ = {spooled_, rows_->count(), cursor_};
-              return {};
-            },
-            .on_retry = [this]() -> Result<void> {
-              TG_TRY(rows_->flush());
-              spool_ = spool_.split_off(spooled_ = sure_.spooled);
-              discarded_ += rows_->count() - std::exchange(sure_.read, rows_->count());
-              cursor_ = sure_.cursor;
-              return {};
-            },
-            .on_warning = [this](const std::string& text) { warn(text); },
-            .on_wait = [this](const std::string& text) { context_.observer.warn(context_.title(spec_), text); }};
-  }
-
-  Result<void> take(Changes changes) {
-    unflushed_ = 0;
-    context_.observer.advanced(context_.title(spec_), changes.rows->num_rows());
-    // What lies beyond the slice must not move the bookmark past those that have yet to be read.
-    if (source_.method == Method::incremental)
-      TG_TRY(ApiCursor::raise(cursor_, source_, changes.rows, std::min(slice_.span.to, started_at_)));
-    if (window_) {
-      const std::shared_ptr<arrow::Array> times = changes.rows->GetColumnByName(source_.cursor);
-      if (!times || times->null_count() > 0) return lacks_cursor("a record has no ", *changes.rows->schema());
-      changes.rows = TG_TRY(sieve_.sift(changes.rows, slice_.values(TG_TRY(window_kind(source_, *times->type())))));
-      changes.kinds.assign(changes.rows->num_rows(), Change::update);
-    }
-    spooled_ += changes.rows->num_rows();
-    return changes.kinds.empty() ? Result<void>() : spool_.add(std::move(changes), room_);
-  }
-
-  std::unexpected<Error> lacks_cursor(const std::string& lead, const arrow::Schema& columns) const {
-    Names names = columns.field_names();
-    std::erase(names, source_.cursor);
-    return fail(lead + quote(source_.cursor) + ", which is the table's replication_key",
-                suggest(source_.cursor, names, listing("`flatten` lifts nested members; the columns are", names)));
-  }
-
   // False if there is still no column to make a table of.
   Result<bool> commit(Span loaded) {
-    if (whole_ && spooled_ == 0 && table_.exists() && window_ && !source_.window->allows_empty) {
+    if (whole_ && unwritten_ == 0 && table_.exists() && window_ && !source_.window->allows_empty) {
       warn(kept_despite_reload);
       return false;
     }
-    if (rows_->count() == 0 && whole_) begin_rows(old_columns_);  // With no record to show them, they would be lost.
-    TG_TRY(rows_->start());
-    if (spooled_ == 0 &&
-        std::ranges::all_of(rows_->columns().fields(), [](const auto& field) { return field.evidence.is_empty(); })) {
+    // With no record to show them, the old columns would be lost.
+    StreamRows rows(source_, !state_.has_records && whole_ ? old_columns_ : state_.columns, {}, nullptr);
+    TG_TRY(rows.start());
+    state_.columns = rows.columns();
+    if (unwritten_ == 0 &&
+        std::ranges::all_of(rows.columns().fields(), [](const auto& field) { return field.evidence.is_empty(); })) {
       if (table_.exists()) warn("the API has given no record, so the table stays as it was");
       return false;
     }
-    const Plan plan{.columns = rows_->schema(), .key = rows_->key(), .shape = {.identity = digest(endpoint_.shown)}};
+    const Plan plan{.columns = rows.schema(), .key = rows.key(), .shape = {.identity = digest(endpoint_.shown)}};
     const auto times = plan.columns->GetFieldByName(source_.cursor);
-    if (!times && !source_.cursor.empty()) return lacks_cursor("no record has ", *plan.columns);
+    if (!times && !source_.cursor.empty()) return lacks_cursor(source_, "no record has ", *plan.columns);
 
     Load::Options options = TG_TRY(context_.target.load_options(spec_, table_, plan));
     options.scope = whole_ ? Scope::whole : Scope::changes;
@@ -240,7 +209,8 @@ class ApiRun {
     options.threads = context_.executor.threads();
     options.chunk_bytes = merged_at_a_time;
     if (window_ && !whole_)
-      replace_range(spec_, Window{loaded, slice_.zone}.values(TG_TRY(window_kind(source_, *times->type()))), options);
+      replace_range(spec_, Window{loaded, endpoint_.zone}.values(TG_TRY(window_kind(source_, *times->type()))),
+                    options);
     options.allows_empty = options.allows_empty || has_rows_;
     if (continues_) {
       const Result<void> grown = grow(table_, spec_, stored_columns_, dropped_, options, record_.warnings);
@@ -249,13 +219,14 @@ class ApiRun {
     }
     Bookmark bookmark = Bookmark::of(source_, plan);
     bookmark.reader = Reader::api;
-    bookmark.position = window_ ? window_->position_with(spec_, loaded) : cursor_position(source_.cursor, cursor_);
-    bookmark.position["columns"] = rows_->columns().to_json();
+    bookmark.position =
+        window_ ? window_->position_with(spec_, loaded) : cursor_position(source_.cursor, state_.cursor);
+    bookmark.position["columns"] = rows.columns().to_json();
     if (options.evolution) bookmark.dropped = options.evolution->dropped;
     const bool moved = !table_.state() || table_.state()->bookmark != bookmark.to_json();
     TG_TRY(with_load(table_, options, record_, [&](Load& load) -> Result<void> {
       std::vector<Staged> staged;
-      staged.push_back(TG_TRY(spool_.write(load, plan.columns, source_)));
+      staged.push_back(TG_TRY(slices_->write(load, plan.columns)));
       note_commit(load, {}, TG_TRY(load.commit(std::move(staged), bookmark.to_json(), moved)), record_);
       return {};
     }));
@@ -271,9 +242,7 @@ class ApiRun {
     if (window_) window_->covered = TG_TRY(Coverage::from_json(reached.position));
     whole_ = false;
     continues_ = true;
-    spool_ = {};
-    room_.renew();
-    sure_.spooled = spooled_ = 0;
+    unwritten_ = 0;
     return {};
   }
 
@@ -285,7 +254,7 @@ class ApiRun {
   Table& table_;
   TableReport& report_;
   TableRecord& record_;
-  Micros started_at_ = now() / one_second * one_second;
+  SliceRules rules_;
 
   bool afresh_ = false;
   bool whole_ = false;      // The next commit takes the place of all rows.
@@ -293,27 +262,13 @@ class ApiRun {
   Evidence old_columns_;
   Evidence stored_columns_;  // Those, if it goes on from them.
   Names dropped_;
-  std::optional<ApiCursor> cursor_;
   std::optional<WindowLoad> window_;
-  Window slice_;
-  WindowSieve sieve_;
-  bool has_rows_ = false;
-  bool notes_records_ = false;
-  std::vector<size_t> records_;  // The hashes of this slice's, and of the last one's unless that has been committed.
-  std::vector<size_t> earlier_records_;
 
-  std::optional<StreamRows> rows_;
-  SpoolRoom room_;
-  RecordSpool spool_;
-  int64_t spooled_ = 0;
-  int64_t discarded_ = 0;
-  int64_t bytes_ = 0;
-  size_t unflushed_ = 0;
-  struct {
-    int64_t spooled = 0;
-    int64_t read = 0;
-    std::optional<ApiCursor> cursor;
-  } sure_;  // As of the last whole page.
+  std::unique_ptr<Slices> slices_;
+  SliceState state_;
+  ReadStats read_;
+  bool has_rows_ = false;
+  int64_t unwritten_ = 0;  // Rows.
 };
 
 }  // namespace

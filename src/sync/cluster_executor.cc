@@ -2,7 +2,7 @@
 
 #include "sources/files/file_set.h"
 #include "sources/source_wire.h"
-#include "sync/shared_table.h"
+#include "sync/shared_load.h"
 
 namespace tidegate {
 namespace {
@@ -25,17 +25,13 @@ Result<std::vector<TaskResult>> ClusterExecutor::run(TaskReader& /*source*/, con
                                                      const OnRows& on_rows) {
   std::vector<TaskResult> results(jobs.size());
   if (jobs.empty()) return results;
-  // A worker that does not find this file has another disk or store, where its own files would be lost.
-  iceberg::NewFiles markers(table_.folder());
-  const std::string marker = markers.add_metadata("", "-m0.avro").path;
-  Json setup{{"table", describe_table(context_.pipeline(), spec_.name, table_)},
-             {"load", load.describe()},
-             {"marker", to_wire(marker)}};
+  Json setup;
   if (files_ != nullptr) setup["files"] = files_->describe();
   if (files_ == nullptr) setup["database"] = to_wire(TG_TRY(context_.target.source_spec()));
-  TG_TRY(markers.store().put(marker, ""));
 
-  const Result<void> done = context_.options.cluster->run(
+  const SharedLoad shared{*context_.options.cluster, context_.pipeline(), spec_.name, table_};
+  const Result<void> done = shared.run(
+      load,
       {.kind = task_kind,
        .title = context_.title(spec_),
        .setup = std::move(setup),
@@ -47,31 +43,20 @@ Result<std::vector<TaskResult>> ClusterExecutor::run(TaskReader& /*source*/, con
          if (jobs[i].when_done) TG_TRY(jobs[i].when_done(results[i]));
          return on_rows(results[i].read.rows);
        }});
-  // Loading needs no right to remove. A marker that stays is an orphan, and upkeep reports its own failures.
-  std::ignore = markers.remove_all();
   TG_TRY(done);
   return results;
 }
 
 Result<Json> ClusterExecutor::do_task(const Json& setup, const Json& task) {
-  Table table = TG_TRY(open_described_table(setup.at("table")));
-  if (!TG_TRY(table.folder().store().exists(from_wire<std::string>(setup.at("marker"))))) {
-    return fail(ErrorKind::config, "a worker does not see the driver's " + printable(table.folder().uri()),
-                "keep the lake in a bucket, or on a disk that every worker has at that path");
-  }
-  const std::unique_ptr<TaskReader> reader = TG_TRY(open_reader(setup));
-  const std::unique_ptr<Load> load = TG_TRY(Load::join(table, setup.at("load")));
-  Permits permits(1);
-  Permit permit(permits);
-  Result<Json> answer = catching([&]() -> Result<Json> {
+  return SharedLoad::join(setup, [&](Load& load) -> Result<Json> {
+    const std::unique_ptr<TaskReader> reader = TG_TRY(open_reader(setup));
+    Permits permits(1);
+    Permit permit(permits);
     const TaskResult result = TG_TRY(run_task(
-        *reader, {task.at("work"), files_from_wire(task.at("earlier"))}, *load, [](int64_t) { return Result<void>(); },
+        *reader, {task.at("work"), files_from_wire(task.at("earlier"))}, load, [](int64_t) { return Result<void>(); },
         permit));
-    return Json{{"staged", load->hand_over(result.staged)}, {"read", to_wire(result.read)}};
+    return Json{{"staged", load.hand_over(result.staged)}, {"read", to_wire(result.read)}};
   });
-  if (const Result<void> cleaned = load->clean_up(); !cleaned && !answer)
-    answer.error().message += "; and " + cleaned.error().message;
-  return answer;
 }
 
 }  // namespace tidegate

@@ -142,7 +142,8 @@ Result<void> TapTable::try_write(const Delivery& delivery, bool activates) {
                      table.state()->bookmark.at("method") != name_of(bookmark.method);
   TG_TRY(with_load(table, options, report_.record, [&](Load& load) -> Result<void> {
     std::vector<Staged> staged;
-    if (!activates) staged.push_back(TG_TRY(delivery.records.write(load, delivery.schema, spec_.source)));
+    const auto records = [&](const VisitChanges& visit) { return delivery.records.for_each(visit); };
+    if (!activates) staged.push_back(TG_TRY(write_records(load, delivery.schema, spec_.source, records)));
     note_commit(load, {}, TG_TRY(load.commit(std::move(staged), bookmark.to_json(), moved)), report_.record);
     return {};
   }));

@@ -16,12 +16,6 @@ constexpr size_t most_task_files = 200;
 
 }  // namespace
 
-template <>
-struct Wire<Evidence> {
-  static Json write(const Evidence& evidence) { return evidence.to_json(); }
-  static Evidence read(const Json& json) { return or_throw(Evidence::from_json(json)); }
-};
-
 TG_WIRE(Object, path, bytes, modified, version);
 TG_WIRE(FileSet::File, object, content, error, is_unchanged);
 TG_WIRE(Survey, columns, doubts, guesses, header_line, rows, parts, warnings);

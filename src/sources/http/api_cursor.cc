@@ -56,6 +56,10 @@ ApiCursor ApiCursor::at(Micros instant, const std::string& zone) const {
   return {kind, kind == CursorKind::date ? day_of(wall) : kind == CursorKind::timestamp ? wall : instant};
 }
 
+void ApiCursor::raise(std::optional<ApiCursor>& greatest, const std::string& zone) const {
+  if (!greatest || instant(zone).value_or(value) > greatest->instant(zone).value_or(greatest->value)) greatest = *this;
+}
+
 Result<void> ApiCursor::raise(std::optional<ApiCursor>& greatest, const TableSpec& spec, const Batch& rows,
                               Micros present) {
   const std::shared_ptr<arrow::Array> keys = rows->GetColumnByName(spec.cursor);
@@ -73,8 +77,7 @@ Result<void> ApiCursor::raise(std::optional<ApiCursor>& greatest, const TableSpe
         fmt::format("has the bookmark {}, but its key is a {}", greatest->text(), type_name(*keys->type())),
         "write `start` as the key's values are, or name a key that counts seconds in `unix_times`");
   }
-  if (!greatest || found.instant(zone).value_or(found.value) > greatest->instant(zone).value_or(greatest->value))
-    greatest = found;
+  found.raise(greatest, zone);
   return {};
 }
 

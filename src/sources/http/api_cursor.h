@@ -24,6 +24,9 @@ struct ApiCursor {
   // The same kind of cursor at another instant.
   ApiCursor at(Micros instant, const std::string& zone) const;
 
+  // Moves `greatest` here, unless it is as far already.
+  void raise(std::optional<ApiCursor>& greatest, const std::string& zone) const;
+
   // Raises `greatest` to the keys of `rows`. A time after `present` counts as `present`: rows that were written while
   // the pages were read may have been missed.
   static Result<void> raise(std::optional<ApiCursor>& greatest, const TableSpec& spec, const Batch& rows,

@@ -77,7 +77,7 @@ Result<void> StreamRows::fit_columns() {
   if (rows_ && std::ranges::equal(wanted, rows_->columns(), is_alike)) return {};
   TG_TRY(flush());
   if (rows_) rows_->count_losses(earlier_);
-  for (size_t i = 0; count_ > 0 && i < rows_->columns().size(); ++i) {
+  for (size_t i = 0; (count_ > 0 || goes_on_) && i < rows_->columns().size(); ++i) {
     const Type& before = rows_->columns()[i].type;
     if (!before || count_times(*wanted[i].type) >= count_times(*before)) continue;
     const std::string change = fmt::format("column {} went from {} to {}", quote(wanted[i].name), type_name(*before),

@@ -30,6 +30,11 @@ class StreamRows {
   // Makes it begin, with the columns known so far, if no message has.
   Result<void> start() { return rows_ ? Result<void>() : fit_columns(); }
 
+  // Makes it begin as if it had itself taken the records that `known` is of.
+  Result<void> go_on() {
+    return start().transform([this] { goes_on_ = true; });
+  }
+
   bool has_begun() const { return rows_.has_value(); }
   int64_t count() const { return count_; }
   const Evidence& columns() const { return columns_; }
@@ -51,6 +56,7 @@ class StreamRows {
   std::optional<ValueRows> rows_;
   std::vector<Change> kinds_;
   bool may_delete_ = false;
+  bool goes_on_ = false;
   int64_t count_ = 0;
   ReadStats earlier_;
   Names notes_;
