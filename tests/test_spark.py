@@ -8,11 +8,12 @@ import threading
 from pathlib import Path
 
 import pytest
+from pyiceberg.manifest import DataFileContent
 from support.apis import Api, document
 from support.databases import PASSWORD, wait_until
 from support.files import Inbox, jsonl, parquet
 from support.http_proxy import HttpProxy
-from support.models import Model
+from support.models import Model, values
 from support.package import archive
 from support.project import PROGRAM, BucketTable, IcebergTable, Project, finish, full, incremental, log_based, multiset
 from support.spark import Cluster, command_line, descendants
@@ -57,7 +58,7 @@ def orders(pg, project):
     return pg
 
 
-def wrap(project, cluster, code):
+def wrap(project, cluster, code, **settings):
     """Has the workers start this Python, in which `run()` does the task, in place of the program."""
     path = project.folder / "wrapper"
     path.write_text(f"""#!{sys.executable}
@@ -74,7 +75,7 @@ print(output)
 sys.exit(status)
 """)
     path.chmod(0o755)
-    cluster.configure(tidegate_program=str(path))
+    cluster.configure(tidegate_program=str(path), **settings)
 
 
 def jobs_of(cluster, stderr):
@@ -183,6 +184,70 @@ def test_every_kind_of_table_equals_the_local_executors_and_no_secret_is_left(pr
 
     logs = b"".join(path.read_bytes() for path in cluster.folder.rglob("*") if path.is_file())
     assert b"Executor" in logs and not [one for one in (PASSWORD, TOKEN, *s3.secrets) if one.encode() in logs]
+
+
+class Changing:
+    """An API and models whose columns change from one slice or partition to the next."""
+
+    TABLES = (("t", "shop"), ("keyed", "shop"), ("grown", "models"), ("merged", "models"))
+
+    def __init__(self, project, api):
+        self.project = project
+        table = {"params": {"from": "${window_start}"}, "replication_key": "day", "start": "2026-03-01", "slice": "1d"}
+        table |= {"replication_method": "window"}
+        project.pipeline({"url": api.url}, table | {"name": "t"}, table | {"name": "keyed", "primary_key": "id"})
+        # 2 and 4 are converted, 3 does not fit and so adds no column, and 5 adds that one with another type.
+        grown = """SELECT * FROM query(['SELECT 1::BIGINT AS a', 'SELECT 2::INT AS a', 'SELECT 3.5 AS a, 1 AS b',
+            'SELECT 4::INT AS A', 'SELECT 5::BIGINT AS a, uuid ''00000000-0000-0000-0000-000000000005'' AS b']
+            [{{ .partition.n }}])"""
+        grown_output = {"on_schema_change": "append_new_columns"}
+        Model(project, "grown").define(grown, partitions=values("n", *range(1, 6)), output=grown_output)
+        merged = "SELECT {{ .partition.n }} % 35 AS id, {{ .partition.n }} AS n"
+        merged_output = {"incremental_strategy": "merge", "unique_key": ["id"]}
+        Model(project, "merged").define(merged, partitions=values("n", *range(40)), output=merged_output)
+
+    @staticmethod
+    def answer(request):
+        """A day's record and the next day's."""
+        first = int(request.query["from"][8:10])
+        said = {1: None, 2: "2026-01-01T01:00:00+01:00", 3: "2026-01-01T02:00:00+01:00", 4: "word"}
+        return [
+            {"id": day % 3, "day": f"2026-03-0{day}", "n": day if day < 3 else day + 0.5, "said": said.get(day)}
+            for day in (first, first + 1)
+        ]
+
+    def run(self, *arguments):
+        report = self.project.json("run", "--session", "2026-03-06", *arguments, status=1)
+        told = [table for run in report["pipelines"] + report["models"] for table in run["tables"]]
+        fields = ("name", "status", "rows_read", "inserted", "deleted", "warnings", "error", "partitions", "bookmark")
+        tables = [self.project.table(*name) for name in self.TABLES]
+        return [[one.get(name) for name in fields] for one in told], [
+            (one.types(), multiset(one.rows())) for one in tables
+        ]
+
+
+def test_no_row_of_an_api_or_a_model_passes_the_driver(project, cluster):
+    """The handover is there only while a task runs. Each runs twice, and notes the files that it has added."""
+    handover, hidden, made = project.lake / ".tidegate/handover", project.folder / "hidden", project.folder / "made"
+    hidden.mkdir()
+    code = f"""
+files = lambda: set(glob.glob('{project.lake}/*/*/data/*'))
+before = files()
+os.renames('{hidden}', '{handover}')
+run(); done = run(); run = lambda: done
+os.rename('{handover}', '{hidden}')
+print(*(files() - before), file=open('{made}', 'a'))"""
+    wrap(project, cluster, code, cores_max="1")
+    project.env = cluster.env()
+    with Api() as api:
+        api.answer = Changing.answer
+        ours, theirs = Changing(project, api), Changing(Project(project.folder.with_name("local")), api)
+        for arguments in [(), ("--full",)]:
+            assert ours.run(*arguments, *ON_SPARK) == theirs.run(*arguments)
+            live = [file for name in Changing.TABLES for file in project.table(*name).live_files()]
+            data = {file.file_path.removeprefix("file://") for file in live if file.content == DataFileContent.DATA}
+            assert data and data <= set(made.read_text().split())
+    assert [len(project.table(*name).rows()) for name in Changing.TABLES] == [5, 3, 4, 35]
 
 
 def test_it_survives_a_worker_that_dies_in_a_task_and_tasks_that_run_twice(project, cluster, s3, orders):
