@@ -244,9 +244,10 @@ print(*(files() - before), file=open('{made}', 'a'))"""
         ours, theirs = Changing(project, api), Changing(Project(project.folder.with_name("local")), api)
         for arguments in [(), ("--full",)]:
             assert ours.run(*arguments, *ON_SPARK) == theirs.run(*arguments)
-            live = [file for name in Changing.TABLES for file in project.table(*name).live_files()]
-            data = {file.file_path.removeprefix("file://") for file in live if file.content == DataFileContent.DATA}
-            assert data and data <= set(made.read_text().split())
+    # Only now, since the driver has given the stored rows of the first run their wider types.
+    live = [file for name in Changing.TABLES for file in project.table(*name).live_files()]
+    data = {file.file_path.removeprefix("file://") for file in live if file.content == DataFileContent.DATA}
+    assert data and data <= set(made.read_text().split())
     assert [len(project.table(*name).rows()) for name in Changing.TABLES] == [5, 3, 4, 35]
 
 
