@@ -242,7 +242,7 @@ print(*(files() - before), file=open('{made}', 'a'))"""
     with Api() as api:
         api.answer = Changing.answer
         ours, theirs = Changing(project, api), Changing(Project(project.folder.with_name("local")), api)
-        for arguments in [(), ("--full",)]:
+        for arguments in [(), ("--full", "--all")]:
             assert ours.run(*arguments, *ON_SPARK) == theirs.run(*arguments)
     # Only now, since the driver has given the stored rows of the first run their wider types.
     live = [file for name in Changing.TABLES for file in project.table(*name).live_files()]
