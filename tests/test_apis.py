@@ -344,8 +344,18 @@ def test_a_record_that_one_slice_leaves_out_is_kept_by_the_next(api, length):
     ]
     api.configure(params=SPAN, start="2026-03-01", slice=length, **WINDOW)
     for arguments in [(), ("--full",)]:
-        api.load("--session", "2026-03-06", *arguments)
+        warnings = api.load("--session", "2026-03-06", *arguments)["warnings"]
         api.table.check([(day,) for day in days])
+        assert any("equal records of one day" in warning for warning in warnings) == (length != "1d")
+
+
+def test_a_slice_adds_the_equal_records_that_the_one_before_did_not_have(api):
+    api.configure(params=SPAN, start="2026-03-01", slice="1d", replication_key="at")
+    record = {"at": "2026-03-02T00:00:00Z"}
+    for arguments in [(), ("--full",)]:
+        api.play([record], [record] * 3)
+        api.load(*arguments, env=clock_at("2026-03-02T12:00:00"))
+        api.table.check([(utc("2026-03-02T00:00:00"),)] * 3)
 
 
 def test_a_record_of_a_page_that_broke_off_is_kept_by_the_next_slice(api):

@@ -251,6 +251,36 @@ print(*(files() - before), file=open('{made}', 'a'))"""
     assert [len(project.table(*name).rows()) for name in Changing.TABLES] == [5, 3, 4, 35]
 
 
+def counting(project):
+    """Code for `wrap`, after which `number` says which attempt at any task this is, from 1."""
+    return f"""
+with open('{project.folder}/count', 'a') as count:
+    number = count.tell() + count.write('.')"""
+
+
+def test_a_worker_that_cannot_find_rows_to_convert_is_not_taken_to_have_found_bad_ones(project, cluster):
+    """The second partition would fail, and its retry take the third's place."""
+    handover = project.lake / ".tidegate/handover"
+    code = f"""{counting(project)}
+if number == 2:
+    os.rename('{handover}', '{handover}2'); done = run(); run = lambda: done; os.rename('{handover}2', '{handover}')"""
+    wrap(project, cluster, code)
+    model = Model(project)
+    sql = "SELECT 1 AS id, {{ .partition.n }}::{{ if eq .partition.n 2 }}INT{{ else }}BIGINT{{ end }} AS n"
+    model.define(sql, partitions=values("n", 1, 2, 3), partitions_concurrency=1, output={"unique_key": ["id"]})
+    model.run(*ON_SPARK, env=cluster.env())
+    model.check((1, 3))
+    assert (project.folder / "count").stat().st_size == 4
+
+
+def test_a_models_timeout_ends_the_wait_for_a_cluster_that_does_not_write(project, cluster):
+    wrap(project, cluster, f"{counting(project)}\nif number > 1: sys.stdin.read()")
+    model = Model(project)
+    model.define("SELECT 1 AS id", partitions=values("n", 1), timeout="10s")
+    assert "after its timeout" in model.fail(*ON_SPARK, env=cluster.env())
+    assert not list(project.lake.glob(".tidegate/handover/*"))
+
+
 def test_it_survives_a_worker_that_dies_in_a_task_and_tasks_that_run_twice(project, cluster, s3, orders):
     wrap(project, cluster, "run()")
     reached, go_on = threading.Event(), threading.Event()

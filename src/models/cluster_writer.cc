@@ -28,13 +28,9 @@ Result<Json> ClusterWriter::do_convert(const Json& setup, const Json& task) {
     ResultRoom room{.handover = &handover};
     ResultRows rows(room);
     rows.become(item.at("rows"));
-    if (const Result<void> converted = rows.convert(from_wire<arrow::FieldVector>(item.at("fields"))); !converted) {
-      if (converted.error().kind != ErrorKind::failed) return std::unexpected(converted.error());
-      answers.push_back({{"error", to_wire(converted.error())}});
-      continue;
-    }
-    TG_TRY(rows.leave());
-    answers.push_back({{"rows", rows.describe()}});
+    const Result<void> fits = TG_TRY(rows.convert(from_wire<arrow::FieldVector>(item.at("fields"))));
+    if (fits) TG_TRY(rows.leave());
+    answers.push_back(fits ? Json{{"rows", rows.describe()}} : Json{{"error", to_wire(fits.error())}});
   }
   return answers;
 }
@@ -60,7 +56,8 @@ Result<void> ClusterWriter::convert(std::span<ResultConversion* const> conversio
                              .setup = {{"handover", handover.address()}},
                              .count = tasks,
                              .task = task,
-                             .take = take});
+                             .take = take,
+                             .check = check});
 }
 
 Result<Json> ClusterWriter::do_write(const Json& setup, const Json& task) {
@@ -95,7 +92,8 @@ Result<void> ClusterWriter::write(Load& load, const Schema& columns, const std::
                            .take = [&](size_t number, const Json& answer) -> Result<void> {
                              shares[number].staged = load.take_over(answer, false);
                              return {};
-                           }});
+                           },
+                           .check = check});
 }
 
 }  // namespace tidegate

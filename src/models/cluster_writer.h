@@ -12,6 +12,7 @@ struct ClusterWriter {
 
   SharedLoad shared;
   Handover handover;
+  std::function<Result<void>()> check;  // Its failure ends the wait for the cluster.
 
   Result<void> convert(std::span<ResultConversion* const> conversions) const;
 

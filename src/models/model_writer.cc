@@ -63,9 +63,9 @@ void ModelWriter::clean_up() {
   }
 }
 
-const Handover& ModelWriter::use(Cluster& cluster) {
-  return elsewhere_.emplace(SharedLoad{cluster, model_.home, model_.name(), table_}, Handover(target_.store()))
-      .handover;
+const Handover& ModelWriter::use(Cluster& cluster, std::function<Result<void>()> check) {
+  const SharedLoad shared{cluster, model_.home, model_.name(), table_};
+  return elsewhere_.emplace(shared, Handover(target_.store()), std::move(check)).handover;
 }
 
 Result<ModelWriter::Fit> ModelWriter::fit_of(Result<ResultRows>& result) const {
@@ -120,7 +120,7 @@ Result<void> ModelWriter::settle(std::vector<Fit> fits) {
     if (conversion.rows->was_left()) {
       left.push_back(&conversion);
     } else {
-      conversion.outcome = conversion.rows->convert(conversion.fields);
+      conversion.outcome = TG_TRY(conversion.rows->convert(conversion.fields));
     }
   }
   if (!left.empty()) TG_TRY(elsewhere_->convert(left));

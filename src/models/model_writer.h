@@ -17,8 +17,8 @@ class ModelWriter {
 
   bool has_columns() const { return columns_ != nullptr; }
 
-  // For rows that its tasks have left, which is in the handover that this gives.
-  const Handover& use(Cluster& cluster);
+  // For rows that its tasks have left, which is in the handover that this gives. `check` is ClusterWriter's.
+  const Handover& use(Cluster& cluster, std::function<Result<void>()> check);
 
   // Fits results to the table's columns by name, in their order and as `on_schema_change` says. The first of a rebuild
   // gives the columns. One that does not fit becomes a failure.

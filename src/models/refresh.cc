@@ -16,6 +16,7 @@ using Status = Partition::Status;
 // Rounds grow, so that a crash loses little and a long run makes few commits.
 constexpr Micros first_round = one_second;
 constexpr Micros longest_round = one_minute;
+constexpr Micros patience_after_signal = 4 * one_second;  // Half of what is left to us.
 
 }  // namespace
 
@@ -217,6 +218,20 @@ Result<void> Refresh::commit() {
   return {};
 }
 
+// A run that has to stop still has the cluster write what is finished, but the cluster may have no executor left.
+Result<void> Refresh::check_patience() {
+  const Result<void> going = context_.sql.check();
+  const bool was_signalled = interrupting_signal() != 0;
+  if (going && !was_signalled) return {};
+  give_up_at_ = std::min(give_up_at_,
+                         steady_now() + (was_signalled ? patience_after_signal : std::min(model_.timeout, one_minute)));
+  if (steady_now() < give_up_at_) return {};
+  return was_signalled
+             ? fail(ErrorKind::interrupted, "it was stopped before the cluster had written its last partitions",
+                    "nothing is lost: run again")
+             : going;
+}
+
 Result<void> Refresh::run(std::vector<Partition*> chosen, const std::vector<Partition*>& dropped) {
   for (const Partition* partition : dropped) drop(*partition);
   if (saves_checkpoints_) TG_TRY(resume(chosen));
@@ -232,7 +247,7 @@ Result<void> Refresh::run(std::vector<Partition*> chosen, const std::vector<Part
   const Handover* handover = nullptr;
   if (context_.cluster != nullptr) {
     elsewhere.emplace(*context_.cluster, model_, context_.inputs, context_.sql, runner);
-    handover = &writer_.use(*context_.cluster);
+    handover = &writer_.use(*context_.cluster, [this] { return check_patience(); });
   }
   std::span<PartitionResult> left = due;
   // True if it was the last.

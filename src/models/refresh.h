@@ -51,6 +51,7 @@ class Refresh {
   Result<void> find_columns();
   Result<void> find_state();
   Result<void> commit();
+  Result<void> check_patience();
 
   Context context_;
   const Model& model_;
@@ -64,6 +65,7 @@ class Refresh {
   std::set<std::string> gone_;
   std::vector<const Partition*> failed_;
   int64_t succeeded_ = 0;
+  Micros give_up_at_ = INT64_MAX;  // On the cluster, by the steady clock.
 };
 
 }  // namespace tidegate

@@ -42,13 +42,24 @@ bool would_change_meaning(const arrow::ArrayData& values, const arrow::DataType&
   return false;
 }
 
+Result<void> check_meaning(const Batch& rows, const arrow::FieldVector& fields) {
+  for (int i = 0; i < rows->num_columns(); ++i) {
+    const arrow::Array& values = *rows->column(i);
+    if (!fields[i] || !would_change_meaning(*values.data(), *fields[i]->type())) continue;
+    return fail(fmt::format("column {} is {} here, but {} in the table", quote(fields[i]->name()),
+                            type_name(*values.type()), type_name(*fields[i]->type())),
+                "cast the column in the SQL, so that it has one type that holds all its values");
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<void> ResultRows::add(const Batch& rows) {
-  return add_as(rows, columns_ ? columns_->fields() : TG_TRY(lake_fields(*rows->schema())));
+  return keep(TG_TRY(typed_as(rows, columns_ ? columns_->fields() : TG_TRY(lake_fields(*rows->schema())))));
 }
 
-Result<void> ResultRows::add_as(const Batch& rows, const arrow::FieldVector& fields) {
+Result<Batch> ResultRows::typed_as(const Batch& rows, const arrow::FieldVector& fields) {
   std::vector<Destination> destinations;
   for (int i = 0; i < rows->num_columns(); ++i) {
     const auto& field = fields[i];
@@ -60,7 +71,10 @@ Result<void> ResultRows::add_as(const Batch& rows, const arrow::FieldVector& fie
     return fail(converted.error().message,
                 "cast the column in the SQL, so that it has one type that holds all its values");
   for (const auto& [what, count] : stats.losses) losses_[what] += count;
-  const Batch& batch = *converted;
+  return converted;
+}
+
+Result<void> ResultRows::keep(const Batch& batch) {
   columns_ = batch->schema();
   if (batch->num_rows() == 0) return {};
   const int64_t bytes = arrow::util::TotalBufferSize(*batch);
@@ -71,21 +85,19 @@ Result<void> ResultRows::add_as(const Batch& rows, const arrow::FieldVector& fie
   return {};
 }
 
-Result<void> ResultRows::convert(const arrow::FieldVector& fields) {
+Result<Result<void>> ResultRows::convert(const arrow::FieldVector& fields) {
   ResultRows converted(*room_);
   converted.losses_ = losses_;
-  TG_TRY(for_each([&](const Batch& rows) -> Result<void> {
-    for (int i = 0; i < rows->num_columns(); ++i) {
-      const arrow::Array& values = *rows->column(i);
-      if (!fields[i] || !would_change_meaning(*values.data(), *fields[i]->type())) continue;
-      return fail(fmt::format("column {} is {} here, but {} in the table", quote(fields[i]->name()),
-                              type_name(*values.type()), type_name(*fields[i]->type())),
-                  "cast the column in the SQL, so that it has one type that holds all its values");
-    }
-    return converted.add_as(rows, fields);
-  }));
-  *this = std::move(converted);
-  return {};
+  Result<void> fits;
+  const Result<void> done = for_each([&](const Batch& rows) {
+    const Result<Batch> typed = check_meaning(rows, fields).and_then([&] { return converted.typed_as(rows, fields); });
+    return typed ? converted.keep(*typed) : fits = std::unexpected(typed.error());
+  });
+  if (fits) {
+    TG_TRY(done);
+    *this = std::move(converted);
+  }
+  return Result<Result<void>>(std::in_place, std::move(fits));
 }
 
 Result<void> ResultRows::leave() {

@@ -36,8 +36,9 @@ class ResultRows {
   int64_t bytes() const { return bytes_; }
   const std::map<std::string, int64_t>& losses() const { return losses_; }
 
-  // Gives its columns the names and types of `fields`, or leaves one out for a null. Fails if a value would change.
-  Result<void> convert(const std::vector<std::shared_ptr<arrow::Field>>& fields);
+  // Gives its columns the names and types of `fields`, or leaves one out for a null. The inner failure is of a value
+  // that would change, and the outer one of the room.
+  Result<Result<void>> convert(const std::vector<std::shared_ptr<arrow::Field>>& fields);
 
   Result<void> for_each(const VisitBatch& visit) const;
 
@@ -47,7 +48,8 @@ class ResultRows {
     Spill::Piece piece;
   };
 
-  Result<void> add_as(const Batch& rows, const std::vector<std::shared_ptr<arrow::Field>>& fields);
+  Result<Batch> typed_as(const Batch& rows, const std::vector<std::shared_ptr<arrow::Field>>& fields);
+  Result<void> keep(const Batch& batch);
 
   ResultRoom* room_;
   Schema columns_;

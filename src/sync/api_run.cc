@@ -173,10 +173,16 @@ class ApiRun {
       has_rows_ = has_rows_ || tally.kept > 0;
       if (slice.span) loaded = Span{loaded.value_or(*slice.span).from, slice.span->to};
       const Window own = window_of(slice, rules_);
+      const bool is_last = &slice == &slices.back();
+      const bool cuts_a_day = is_by_date(source_, state_.columns) && own.whole_days().to != own.span.to;
+      if (cuts_a_day && !is_last && rules_.marks_rows) {
+        warn(
+            "equal records of one day count once if two slices give them, though they may be different events; "
+            "set `primary_key`, or a `slice` of whole days");
+      }
       // Only the whole window can be called empty.
-      const bool waits = at_once || (window_ && !has_rows_) ||
-                         (is_by_date(source_, state_.columns) && own.whole_days().to != own.span.to);
-      if ((!waits || &slice == &slices.back()) && TG_TRY(commit(loaded.value_or(Span())))) loaded.reset();
+      const bool waits = at_once || (window_ && !has_rows_) || cuts_a_day;
+      if ((!waits || is_last) && TG_TRY(commit(loaded.value_or(Span())))) loaded.reset();
     }
     if (outside > 0) record_.reading += fmt::format(", leaving out {} beyond it", counted(outside, "record"));
     if (!table_.exists()) warn("the API has given no record, so there is no table yet");

@@ -77,6 +77,7 @@ Result<Json> ClusterSlices::do_read(const Json& setup, const Json& task) {
   const Result<PageListener> listener = rows.listener();
   const Result<void> typed = listener ? TG_TRY(answer.recording->play(handover, *rules.spec.endpoint, *listener))
                                       : std::unexpected(listener.error());
+  TG_TRY(rows.check_room());
   answer.after = rows.state();
   answer.tally = rows.tally();
   if (!typed) {
@@ -110,11 +111,14 @@ Result<void> ClusterSlices::fetch_some(const SliceState& state) {
     Endpoint::Request request = TG_TRY(rules_.spec.endpoint->request(left_[0]));
     chosen.push_back(&ahead_.emplace_back(Task{window_of(left_[0], rules_), state, std::move(request)}));
   }
+  has_guessed_ = false;
   return run(chosen, "fetching");
 }
 
-// The first one's start is known, and what each has taught so far makes a good guess for the next.
+// The first one's start is known, and what each has taught so far makes a good guess for the next. That can be
+// too wide, since a column of text learns nothing more, and so a second guess is that they teach nothing.
 Result<void> ClusterSlices::type_again(SliceState state) {
+  const bool is_second_guess = std::exchange(has_guessed_, true);
   std::vector<Ahead*> chosen;
   for (Ahead& one : ahead_) {
     if (!one.answer.recording) break;
@@ -123,7 +127,7 @@ Result<void> ClusterSlices::type_again(SliceState state) {
       one.task.recording = one.answer.recording;
       chosen.push_back(&one);
     }
-    state.columns.add(one.answer.after.columns);
+    if (!is_second_guess) state.columns.add(one.answer.after.columns);
     state.has_records = state.has_records || one.answer.after.has_records;
   }
   return run(chosen, "typing");

@@ -62,6 +62,7 @@ class ClusterSlices final : public Slices {
   const SliceRules& rules_;
   std::span<const Endpoint::Asking> left_;
   std::deque<Ahead> ahead_;
+  bool has_guessed_ = false;      // For those.
   std::vector<Names> unwritten_;  // The pieces of each slice.
 };
 

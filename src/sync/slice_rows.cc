@@ -131,7 +131,8 @@ Result<void> SliceRows::take(Changes changes) {
     changes.kinds.assign(rows->num_rows(), Change::update);
   }
   tally_.kept += rows->num_rows();
-  return changes.kinds.empty() ? Result<void>() : spool_.add(std::move(changes), room_);
+  if (!changes.kinds.empty()) stored_ = spool_.add(std::move(changes), room_);
+  return stored_;
 }
 
 SliceState SliceRows::state() const { return {rows_.columns(), had_records_ || rows_.count() > 0, cursor_}; }

@@ -54,6 +54,7 @@ class SliceRows {
   SliceTally tally() const;
 
   RecordSpool& kept() { return spool_; }
+  const Result<void>& check_room() const { return stored_; }  // Whether a failure was the room's, and no record's.
 
  private:
   Result<void> append(const JsonValue& record, bool was_mended, size_t bytes);
@@ -70,6 +71,7 @@ class SliceRows {
   WindowSieve sieve_;
   std::vector<uint64_t> marks_;  // Of the records that `rows_` holds.
   RecordSpool spool_;
+  Result<void> stored_;
   SliceTally tally_;
   int64_t discarded_ = 0;
   size_t unflushed_ = 0;
