@@ -130,7 +130,7 @@ def test_key_ranges_cover_every_row_once(project, my, key, value):
     my.sql(f"CREATE TABLE t (k {key} PRIMARY KEY, n int); INSERT INTO t SELECT {value}, i FROM {numbers(40000)}")
     my.analyze()
     project.pipeline(my, full("t"))
-    project.run("--threads", "3")
+    assert project.run("--threads", "3")["t"]["warnings"] == []
     assert ranges_read(project) > 1
     assert sorted(project.table().arrow()["n"].to_pylist()) == list(range(1, 40001))
 
@@ -148,9 +148,10 @@ def test_key_ranges_see_one_moment_under_constant_writes(project, my, privileges
             project.run("--threads", "3")
             values = project.table().arrow()["n"].to_pylist()
             assert (len(values), sum(values)) == (40000, 0)
-    project.run("--threads", "3", "--full")
+    warnings = project.run("--threads", "3", "--full")["t"]["warnings"]
     can_prove = "CLIENT" in privileges or ("LOCK" in privileges and not my.is_mariadb)
     assert (ranges_read(project) > 1) == can_prove
+    assert any("only 1 connection" in warning for warning in warnings) != can_prove
 
 
 def test_fewer_connections_than_threads_will_do(project, my):

@@ -126,6 +126,12 @@ Result<Snapshot> take_snapshot(Pool& pool, Connection& control, const MysqlTable
   }
   if (sessions.size() > 1 || needs_point) snapshot.at = TG_TRY(begin_together(control, sessions, table, needs_point));
   if (!snapshot.at) {
+    if (sessions.size() > 1) {
+      snapshot.warnings.push_back(fmt::format(
+          "it is read over only 1 connection: to show that several see the same rows, {} needs a moment with no "
+          "commit, and REPLICATION CLIENT with the binary log on{}",
+          control.account(), control.is_mariadb() ? "" : ", or else LOCK TABLES"));
+    }
     sessions.resize(1);
     if (needs_point) {
       snapshot.at = TG_TRY(begin_together(control, sessions, table, needs_point));

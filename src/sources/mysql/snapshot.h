@@ -12,7 +12,7 @@ struct Snapshot {
 };
 
 // Opens up to `wanted` sessions. MySQL cannot hand a snapshot on, so it must be shown that nothing was committed
-// to the table while they were opened. Failing that there is one session, or an error if `at` is needed.
+// to the table while they were opened. Failing that there is one session and a warning, or an error if `at` is needed.
 // `control` is outside any transaction, and is left so unless this fails.
 Result<Snapshot> take_snapshot(Pool& pool, Connection& control, const MysqlTable& table, size_t wanted,
                                bool needs_point);
