@@ -29,6 +29,8 @@ struct Changes {
   std::vector<Unsent> unsent;  // In the order of their rows, which have NULL for them.
 };
 
+using VisitChanges = std::function<Result<void>(Changes)>;
+
 class ChangeSink {
  public:
   virtual ~ChangeSink() = default;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -20,6 +21,7 @@ namespace tidegate {
 using Type = std::shared_ptr<arrow::DataType>;
 using Schema = std::shared_ptr<arrow::Schema>;
 using Batch = std::shared_ptr<arrow::RecordBatch>;
+using VisitBatch = std::function<Result<void>(const Batch&)>;
 
 Type time_type();
 Type timestamp_type();

@@ -9,8 +9,6 @@
 // Batches on their way from one task of a cluster to another.
 namespace tidegate {
 
-using VisitBatch = std::function<Result<void>(const Batch&)>;
-
 // Leaves all that `for_each` shows it, whose columns may differ. Gives the names of the pieces.
 Result<Names> leave_batches(const Handover& handover, const std::function<Result<void>(const VisitBatch&)>& for_each);
 

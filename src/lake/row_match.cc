@@ -203,7 +203,7 @@ Result<void> RowMatch::finish() {
   return {};
 }
 
-Result<void> RowMatch::for_each_stray(const std::function<Result<void>(const Batch&)>& visit) const {
+Result<void> RowMatch::for_each_stray(const VisitBatch& visit) const {
   std::vector<Batch> chunk;
   int64_t bytes = 0;
   for (const Spill::Piece& piece : strays_) {

@@ -38,7 +38,7 @@ class RowMatch {
   const Staged::ByFile& left_over() const { return left_over_; }
 
   // Calls `visit` with the incoming rows that have matched nothing, in chunks of bounded size.
-  Result<void> for_each_stray(const std::function<Result<void>(const Batch&)>& visit) const;
+  Result<void> for_each_stray(const VisitBatch& visit) const;
 
   // Calls `visit` with some stored rows, in the order of `chosen`, and with the file and the position of each.
   using VisitStored = std::function<Result<void>(const Batch&, uint32_t file, std::span<const uint32_t> positions)>;

@@ -77,7 +77,7 @@ Result<int64_t> count_deletes(const iceberg::TableFolder& folder, const StoredFi
 }
 
 Result<void> scan_file(const iceberg::TableFolder& folder, const DataFile& data, const Schema& columns,
-                       const Positions& skipped, const std::function<Result<void>(const Batch&)>& take) {
+                       const Positions& skipped, const VisitBatch& take) {
   if (std::cmp_equal(skipped.cardinality(), data.rows)) return {};
   const auto reader = TG_TRY(DataFileReader::open(folder, data));
   for (int group = 0; group < reader->groups(); ++group) {

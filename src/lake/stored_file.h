@@ -2,7 +2,6 @@
 
 #include <roaring/roaring.hh>
 
-#include <functional>
 #include <vector>
 
 #include "iceberg/snapshot.h"
@@ -34,6 +33,6 @@ Result<iceberg::DataFile> write_deletes(iceberg::NewFiles& files, const iceberg:
 
 // Calls `take` with the rows of `data` that are not among `skipped`, a row group at a time.
 Result<void> scan_file(const iceberg::TableFolder& folder, const iceberg::DataFile& data, const Schema& columns,
-                       const Positions& skipped, const std::function<Result<void>(const Batch&)>& take);
+                       const Positions& skipped, const VisitBatch& take);
 
 }  // namespace tidegate

@@ -90,7 +90,7 @@ struct Incomplete {
 };
 
 Result<void> complete(const Batch& rows, const Origins& origins, std::span<const Incomplete> incomplete,
-                      StoredValues& stored, const std::function<Result<void>(const Batch&)>& take) {
+                      StoredValues& stored, const VisitBatch& take) {
   std::map<int, std::unique_ptr<arrow::ArrayBuilder>> builders;
   for (const auto& entry : origins) {
     builders[entry.first] = TG_TRY(checked(arrow::MakeBuilder(rows->column_data()[entry.first]->type)));
@@ -123,8 +123,7 @@ std::unexpected<Error> unknown_row() {
   return fail(ErrorKind::unlogged, "the log has a change to a row that the lake lacks");
 }
 
-Result<void> UnsentValues::fill(const std::vector<uint32_t>& chosen,
-                                const std::function<Result<void>(const Batch&)>& take) const {
+Result<void> UnsentValues::fill(const std::vector<uint32_t>& chosen, const VisitBatch& take) const {
   const Origins origins = TG_TRY(trace(changes, index));
   std::vector<uint32_t> whole;
   std::vector<Incomplete> incomplete;

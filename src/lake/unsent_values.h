@@ -24,7 +24,7 @@ struct UnsentValues {
 
   // Calls `take` with the rows numbered in `chosen`, which rise, made whole. They come in any order, and a few at a
   // time, since a small change can stand for a large row. A value that is nowhere is ErrorKind::unlogged.
-  Result<void> fill(const std::vector<uint32_t>& chosen, const std::function<Result<void>(const Batch&)>& take) const;
+  Result<void> fill(const std::vector<uint32_t>& chosen, const VisitBatch& take) const;
 };
 
 // The error for a change to a row that the table does not have.

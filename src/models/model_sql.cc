@@ -160,7 +160,7 @@ Error ModelSql::explain(Error error, const std::function<std::string(int)>& orig
   return error;
 }
 
-Result<void> ModelSql::stream(SqlEngine& engine, const std::string& sql, const OnRows& take) const {
+Result<void> ModelSql::stream(SqlEngine& engine, const std::string& sql, const VisitBatch& take) const {
   const auto attempt = [&]() -> Result<void> {
     TG_TRY(check());
     if (sql.contains("://")) TG_TRY(engine.serve_buckets());
@@ -185,13 +185,13 @@ Result<std::optional<ModelSql::Script>> ModelSql::Script::render(const Template&
   return Script{script.origin(), std::move(sql)};
 }
 
-Result<void> ModelSql::run(SqlEngine& engine, const Template& script, const Template::Scope& scope, const OnRows& take,
-                           const Frame& frame) {
+Result<void> ModelSql::run(SqlEngine& engine, const Template& script, const Template::Scope& scope,
+                           const VisitBatch& take, const Frame& frame) {
   return run(engine, TG_TRY(Script::render(script, scope)), scope.partition, take, frame);
 }
 
 Result<void> ModelSql::run(SqlEngine& engine, const std::optional<Script>& script, const Json& partition,
-                           const OnRows& take, const Frame& frame) {
+                           const VisitBatch& take, const Frame& frame) {
   if (!script) return {};
   const auto& [origin, rendered] = *script;
   const std::vector<std::string_view> statements = split_statements(rendered.text);
@@ -215,7 +215,7 @@ Result<void> ModelSql::run(SqlEngine& engine, const std::optional<Script>& scrip
   return {};
 }
 
-Result<void> ModelSql::run(const std::string& origin, const std::string& sql, const OnRows& take) {
+Result<void> ModelSql::run(const std::string& origin, const std::string& sql, const VisitBatch& take) {
   SqlEngine engine = TG_TRY(connect());
   const Result<void> done = stream(engine, sql, take);
   return done ? done : std::unexpected(explain(done.error(), [&](int) { return origin; }));

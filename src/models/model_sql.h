@@ -13,9 +13,6 @@ namespace tidegate {
 // timeout. Failures name the file and line, and hold no secret. Threads may share it, each with its own connection.
 class ModelSql {
  public:
-  // It is given one batch at least, which may have no rows.
-  using OnRows = std::function<Result<void>(const Batch&)>;
-
   // What is put round a script's last statement. `before` has no line break.
   struct Frame {
     std::string before;
@@ -43,14 +40,15 @@ class ModelSql {
   Result<void> show_own(const Table& table);  // Costs nothing before DuckDB is needed.
   const std::optional<Table>& own() const { return own_; }
 
-  // Runs the statements in turn. `take`, unless it is null, gets the rows of the last.
-  Result<void> run(SqlEngine& engine, const Template& script, const Template::Scope& scope, const OnRows& take,
+  // Runs the statements in turn. `take`, unless it is null, gets the rows of the last: one batch at least,
+  // which may have no rows.
+  Result<void> run(SqlEngine& engine, const Template& script, const Template::Scope& scope, const VisitBatch& take,
                    const Frame& frame = {});
-  Result<void> run(SqlEngine& engine, const std::optional<Script>& script, const Json& partition, const OnRows& take,
-                   const Frame& frame = {});
+  Result<void> run(SqlEngine& engine, const std::optional<Script>& script, const Json& partition,
+                   const VisitBatch& take, const Frame& frame = {});
 
   // For SQL of our own. `origin` is the setting that it was made from.
-  Result<void> run(const std::string& origin, const std::string& sql, const OnRows& take = nullptr);
+  Result<void> run(const std::string& origin, const std::string& sql, const VisitBatch& take = nullptr);
 
   // Each row as an object, with its values as Rill has them.
   Result<std::vector<Json>> rows_of(const Template& script, const Template::Scope& scope, size_t most);
@@ -59,7 +57,7 @@ class ModelSql {
   Result<void> start();
   Result<void> add_views(const std::vector<Names>& names, const std::string& select);
   Result<void> add_own_view();
-  Result<void> stream(SqlEngine& engine, const std::string& sql, const OnRows& take) const;
+  Result<void> stream(SqlEngine& engine, const std::string& sql, const VisitBatch& take) const;
   std::string with_readable_files(std::string_view sql, const Json& partition) const;
   Error explain(Error error, const std::function<std::string(int)>& origin_of) const;
 

@@ -131,9 +131,7 @@ Result<void> ModelWriter::settle(std::vector<Fit> fits) {
     }
     columns_ = fit.columns;
     for (const auto& [what, count] : (*fit.result)->losses()) fit.notes.push_back(what);
-    for (const std::string& note : fit.notes) {
-      if (!std::ranges::contains(record_.warnings, note)) record_.warnings.push_back(note);
-    }
+    for (const std::string& note : fit.notes) record_.warn_once(note);
   }
   return {};
 }

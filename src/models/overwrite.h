@@ -9,7 +9,7 @@ namespace tidegate {
 // Rows that can be gone through more than once, with all the columns of a load.
 struct RowSource {
   int64_t bytes = 0;
-  std::function<Result<void>(const std::function<Result<void>(const Batch&)>&)> for_each;
+  std::function<Result<void>(const VisitBatch&)> for_each;
 };
 
 // Writes each of `steps` in place of the rows, stored or written before it, that have the same values in the columns

@@ -51,11 +51,15 @@ Result<Staged> append(Load& load, const Schema& columns, std::span<const ResultS
 }  // namespace
 
 Result<void> ResultShare::write(Load& load, const Schema& columns, const std::vector<int>& key) {
+  if (key.empty()) {
+    staged = TG_TRY(append(load, columns, parts));
+    return {};
+  }
   std::vector<RowSource> steps;
   steps.reserve(parts.size());
   for (const Part& part : parts)
     steps.push_back({part.rows->bytes(), [&](const VisitBatch& visit) { return for_each(part, columns, visit); }});
-  staged = TG_TRY(key.empty() ? append(load, columns, parts) : overwrite(load, key, steps, std::move(staged)));
+  staged = TG_TRY(overwrite(load, key, steps, std::move(staged)));
   return {};
 }
 

@@ -85,6 +85,10 @@ std::optional<FullLoad> FullLoad::in(const Json& holder) {
 
 Outcome TableRecord::outcome() const { return outcome_of(error); }
 
+void TableRecord::warn_once(const std::string& text) {
+  if (!std::ranges::contains(warnings, text)) warnings.push_back(text);
+}
+
 int64_t TableRecord::rows() const { return method == "full" ? rows_read : inserted + updated; }
 
 Json TableRecord::to_json() const {

@@ -59,6 +59,7 @@ struct TableRecord {
   std::optional<Error> error;
 
   Outcome outcome() const;
+  void warn_once(const std::string& text);
 
   // All rows of a `full` table, or the rows that were written to any other.
   int64_t rows() const;

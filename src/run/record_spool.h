@@ -25,8 +25,6 @@ class SpoolRoom {
   std::shared_ptr<Spill> spill_ = std::make_shared<Spill>(nullptr);
 };
 
-using VisitChanges = std::function<Result<void>(Changes)>;
-
 // Writes what `for_each` shows it, as the only task of `load`, whose rows have `columns` or narrower ones.
 Result<Staged> write_records(Load& load, const Schema& columns, const TableSpec& spec,
                              const std::function<Result<void>(const VisitChanges&)>& for_each);

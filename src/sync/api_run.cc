@@ -8,6 +8,7 @@
 #include "run/transfer.h"
 #include "sync/cluster_slices.h"
 #include "sync/growth.h"
+#include "sync/local_slices.h"
 
 namespace tidegate {
 namespace {
@@ -27,42 +28,6 @@ Result<std::optional<ApiCursor>> cursor_in(const Json& position) {
   if (value.is_null()) return std::nullopt;
   return ApiCursor::parse(value.is_string() ? value.get<std::string>() : value.dump());
 }
-
-class LocalSlices final : public Slices {
- public:
-  LocalSlices(Observer& observer, std::string title, ApiClient& client, const SliceRules& rules,
-              std::span<const Endpoint::Asking> slices)
-      : observer_(observer), title_(std::move(title)), client_(client), rules_(rules), left_(slices) {}
-
-  Result<void> read_next(SliceState& state, SliceTally& tally) override {
-    const Endpoint::Asking& slice = std::exchange(left_, left_.subspan(1))[0];
-    SliceRows rows(rules_, window_of(slice, rules_), state, room_,
-                   [this](int64_t count) { observer_.advanced(title_, count); });
-    PageListener listener = TG_TRY(rows.listener());
-    listener.on_wait = [this](const std::string& text) { observer_.warn(title_, text); };
-    Result<void> read = read_pages(client_, *rules_.spec.endpoint, slice, listener);
-    state = rows.state();
-    tally = rows.tally();
-    unwritten_.push_back(std::move(rows.kept()));
-    return read;
-  }
-
-  Result<Staged> write(Load& load, const Schema& columns) override {
-    const std::deque<RecordSpool> slices = std::exchange(unwritten_, {});
-    room_.renew();
-    return write_slices(load, columns, rules_, slices.size(),
-                        [&](size_t slice, const VisitChanges& visit) { return slices[slice].for_each(visit); });
-  }
-
- private:
-  Observer& observer_;
-  std::string title_;
-  ApiClient& client_;
-  const SliceRules& rules_;
-  std::span<const Endpoint::Asking> left_;
-  SpoolRoom room_;
-  std::deque<RecordSpool> unwritten_;
-};
 
 class ApiRun {
  public:
@@ -98,17 +63,13 @@ class ApiRun {
     }
     const Result<void> done = read_slices(slices);
     if (const Result<void> cleaned = std::exchange(slices_, nullptr)->clean_up(); !cleaned)
-      warn("the records that workers fetched were left behind: " + cleaned.error().message);
+      record_.warn_once("the records that workers fetched were left behind: " + cleaned.error().message);
     note_reading(read_, record_);
     TG_TRY(done);
     return table_.state() ? conclude(context_, spec_, table_, report_) : Result<void>();
   }
 
  private:
-  void warn(const std::string& text) {
-    if (!std::ranges::contains(record_.warnings, text)) record_.warnings.push_back(text);
-  }
-
   Result<void> recall(bool goes_on) {
     whole_ = !goes_on || source_.method == Method::full;
     afresh_ = !goes_on;
@@ -166,7 +127,7 @@ class ApiRun {
       SliceTally tally;
       const Result<void> read = slices_->read_next(state_, tally);
       read_.add(tally.read);
-      for (const std::string& warning : tally.warnings) warn(warning);
+      for (const std::string& warning : tally.warnings) record_.warn_once(warning);
       TG_TRY(read);
       outside += tally.outside;
       unwritten_ += tally.kept;
@@ -176,7 +137,7 @@ class ApiRun {
       const bool is_last = &slice == &slices.back();
       const bool cuts_a_day = is_by_date(source_, state_.columns) && own.whole_days().to != own.span.to;
       if (cuts_a_day && !is_last && rules_.marks_rows) {
-        warn(
+        record_.warn_once(
             "equal records of one day count once if two slices give them, though they may be different events; "
             "set `primary_key`, or a `slice` of whole days");
       }
@@ -185,14 +146,14 @@ class ApiRun {
       if ((!waits || is_last) && TG_TRY(commit(loaded.value_or(Span())))) loaded.reset();
     }
     if (outside > 0) record_.reading += fmt::format(", leaving out {} beyond it", counted(outside, "record"));
-    if (!table_.exists()) warn("the API has given no record, so there is no table yet");
+    if (!table_.exists()) record_.warn_once("the API has given no record, so there is no table yet");
     return {};
   }
 
   // False if there is still no column to make a table of.
   Result<bool> commit(Span loaded) {
     if (whole_ && unwritten_ == 0 && table_.exists() && window_ && !source_.window->allows_empty) {
-      warn(kept_despite_reload);
+      record_.warn_once(kept_despite_reload);
       return false;
     }
     // With no record to show them, the old columns would be lost.
@@ -201,7 +162,7 @@ class ApiRun {
     state_.columns = rows.columns();
     if (unwritten_ == 0 &&
         std::ranges::all_of(rows.columns().fields(), [](const auto& field) { return field.evidence.is_empty(); })) {
-      if (table_.exists()) warn("the API has given no record, so the table stays as it was");
+      if (table_.exists()) record_.warn_once("the API has given no record, so the table stays as it was");
       return false;
     }
     const Plan plan{.columns = rows.schema(), .key = rows.key(), .shape = {.identity = digest(endpoint_.shown)}};

@@ -30,7 +30,7 @@ Result<std::vector<TaskResult>> ClusterExecutor::run(TaskReader& /*source*/, con
   if (files_ == nullptr) setup["database"] = to_wire(TG_TRY(context_.target.source_spec()));
 
   const SharedLoad shared{*context_.options.cluster, context_.pipeline(), spec_.name, table_};
-  const Result<void> done = shared.run(
+  TG_TRY(shared.run(
       load,
       {.kind = task_kind,
        .title = context_.title(spec_),
@@ -42,8 +42,7 @@ Result<std::vector<TaskResult>> ClusterExecutor::run(TaskReader& /*source*/, con
                        from_wire<ReadStats>(answer.at("read"))};
          if (jobs[i].when_done) TG_TRY(jobs[i].when_done(results[i]));
          return on_rows(results[i].read.rows);
-       }});
-  TG_TRY(done);
+       }}));
   return results;
 }
 

@@ -13,16 +13,15 @@ Result<Differences::IsPending> find_pending(Source& source, const PipelineTable&
 
 // A sink for whoever only looks at rows.
 struct LookingSink final : Sink {
-  using Look = std::function<Result<void>(const Batch&)>;
-
-  LookingSink(Look at_rows, Look at_removed) : on_rows(std::move(at_rows)), on_removed(std::move(at_removed)) {}
+  LookingSink(VisitBatch at_rows, VisitBatch at_removed)
+      : on_rows(std::move(at_rows)), on_removed(std::move(at_removed)) {}
 
   Result<void> upsert(const Batch& rows) override { return on_rows ? on_rows(rows) : Result<void>(); }
   Result<void> remove(const Batch& keys) override { return on_removed ? on_removed(keys) : Result<void>(); }
   Result<void> keep(const Batch& /*keys*/) override { return {}; }
   void keep_all() override {}
 
-  Look on_rows, on_removed;  // Either may be null.
+  VisitBatch on_rows, on_removed;  // Either may be null.
 };
 
 }  // namespace tidegate

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 
@@ -20,8 +19,6 @@ struct Survey {
   Names warnings;
 };
 
-using OnBatch = std::function<Result<void>(const Batch&)>;
-
 // One file of any format. Text is read twice, because types have to be known before the first row is written.
 // Failures name the file, and the line if it has lines.
 class FileReader {
@@ -32,7 +29,8 @@ class FileReader {
   virtual Result<Survey> survey(const Names& known, int threads) = 0;
 
   // `columns` are for the survey's, in their order. Threads may read different parts.
-  virtual Result<ReadStats> read(size_t part, const std::vector<Destination>& columns, const OnBatch& take) const = 0;
+  virtual Result<ReadStats> read(size_t part, const std::vector<Destination>& columns,
+                                 const VisitBatch& take) const = 0;
 };
 
 // `spec` must outlive it.

@@ -93,7 +93,7 @@ class ParquetReader final : public FileReader {
     return found;
   }
 
-  Result<ReadStats> read(size_t part, const std::vector<Destination>& columns, const OnBatch& take) const override {
+  Result<ReadStats> read(size_t part, const std::vector<Destination>& columns, const VisitBatch& take) const override {
     const auto input = std::make_shared<Input>(file_);
     std::unique_ptr<parquet::arrow::FileReader> reader;
     std::unique_ptr<arrow::RecordBatchReader> batches;

@@ -44,7 +44,7 @@ Result<Survey> TextReader::survey(const Names& known, int threads) {
   return found;
 }
 
-Result<ReadStats> TextReader::read(size_t part, const std::vector<Destination>& columns, const OnBatch& take) const {
+Result<ReadStats> TextReader::read(size_t part, const std::vector<Destination>& columns, const VisitBatch& take) const {
   ValueRows rows(spec_, columns);
   ReadStats stats;
   const Cutter cut = [this](std::string_view text) { return whole_records(text); };

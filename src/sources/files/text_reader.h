@@ -11,7 +11,7 @@ namespace tidegate {
 class TextReader : public FileReader {
  public:
   Result<Survey> survey(const Names& known, int threads) final;
-  Result<ReadStats> read(size_t part, const std::vector<Destination>& columns, const OnBatch& take) const final;
+  Result<ReadStats> read(size_t part, const std::vector<Destination>& columns, const VisitBatch& take) const final;
 
  protected:
   TextReader(FileBytes file, const TableSpec& spec) : file_(std::move(file), spec.files.encoding), spec_(spec) {}

@@ -5,7 +5,7 @@
 
 namespace tidegate {
 
-// What read_pages has told its listener, kept so that another process can hear it and the API is asked only once.
+// What read_pages has told its listener, kept so that another process can hear it without asking the API again.
 struct Recording {
   Names pieces;
 

@@ -36,7 +36,7 @@ bool is_alike(const Destination& a, const Destination& b) {
 
 }  // namespace
 
-StreamRows::StreamRows(const TableSpec& spec, Evidence known, Names key, OnChanges on_changes)
+StreamRows::StreamRows(const TableSpec& spec, Evidence known, Names key, VisitChanges on_changes)
     : spec_(spec),
       columns_(std::move(known)),
       key_(spec.primary_key.value_or(std::move(key))),

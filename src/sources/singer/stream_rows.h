@@ -13,10 +13,8 @@ inline constexpr const char* version_column = "_sdc_table_version";
 // Turns one stream's records into batches. Their types only ever widen, and never within a batch.
 class StreamRows {
  public:
-  using OnChanges = std::function<Result<void>(Changes)>;
-
   // `spec` must outlive it. `known` is what the table holds so far, and `key` is for a tap that declares none.
-  StreamRows(const TableSpec& spec, Evidence known, Names key, OnChanges on_changes);
+  StreamRows(const TableSpec& spec, Evidence known, Names key, VisitChanges on_changes);
 
   // Takes a SCHEMA message.
   Result<void> declare(const JsonValue& message);
@@ -50,7 +48,7 @@ class StreamRows {
   const TableSpec& spec_;
   Evidence columns_;
   Names key_;
-  OnChanges on_changes_;
+  VisitChanges on_changes_;
   std::string declared_;                     // Some taps repeat their SCHEMA before every record.
   std::optional<std::string> seen_version_;  // The last that `columns_` has seen. Most records repeat it.
   std::optional<ValueRows> rows_;
