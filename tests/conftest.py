@@ -2,6 +2,7 @@ import itertools
 import os
 
 import pytest
+from support.apis import ProjectApi
 from support.buckets import Azurite, Gcs, Minio
 from support.catalogs import RestCatalog
 from support.databases import Postgres, Sqlite
@@ -85,6 +86,12 @@ def shop(project, lite):
     lite.sql("CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT); INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')")
     project.pipeline(lite, incremental("t", "id"))
     return lite
+
+
+@pytest.fixture
+def api(project):
+    with ProjectApi(project) as running:
+        yield running
 
 
 @pytest.fixture

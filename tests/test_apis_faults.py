@@ -11,7 +11,6 @@ import pytest
 from support.apis import (
     LINES,
     Api,
-    ProjectApi,
     Raw,
     chunks,
     clock_at,
@@ -31,12 +30,6 @@ from support.project import finish
 
 BY_ID = {"params": {"after": "${bookmark}"}, "replication_key": "id"}
 SECRET = "hunter2/+0123456789"
-
-
-@pytest.fixture
-def api(project):
-    with ProjectApi(project) as running:
-        yield running
 
 
 @pytest.fixture

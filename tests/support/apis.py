@@ -12,6 +12,8 @@ from support.http_proxy import Handler, HttpServer, Response
 from support.project import BUILD
 
 LINES = {"Content-Type": "application/x-ndjson"}
+SPAN = {"from": "${window_start}", "to": "${window_end}"}
+WINDOW = {"replication_method": "window", "replication_key": "at"}
 
 
 def utc(text):
