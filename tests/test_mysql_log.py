@@ -325,6 +325,7 @@ def test_xa_transactions_arrive_only_once_committed(project, my):
     follow(project, my)
     for statement, ending, copies in [
         ("DELETE FROM t", "ROLLBACK", False),
+        ("INSERT INTO t (id) VALUES (5)", "ROLLBACK", False),
         ("INSERT INTO other VALUES (1)", "COMMIT", False),
         ("DELETE FROM t WHERE id = 1", "COMMIT", True),
     ]:

@@ -203,6 +203,20 @@ def test_partitioned_and_inherited_tables_and_materialized_views_load_whole_in_p
     assert "more than one row has the key id=2" in project.error(status=1)
 
 
+@pytest.mark.parametrize("method", [{"replication_key": "id"}, {"replication_method": "log_based"}])
+def test_tables_of_one_name_in_two_schemas_each_keep_their_own_place(project, pg, method):
+    ids = {"east": 100, "west": 1}
+    for schema in ids:
+        pg.sql(f"CREATE SCHEMA {schema}; CREATE TABLE {schema}.items (id int PRIMARY KEY)")
+    project.pipeline(pg.owner, *({"name": f"{schema}.items"} | method for schema in ids))
+    for more in range(3):
+        for schema, first in ids.items():
+            pg.sql(f"INSERT INTO {schema}.items VALUES ({first + more})")
+        assert [table["whole"] for table in project.run().values()] == [more == 0] * 2
+    for schema, first in ids.items():
+        project.table(f"{schema}_items").check([(first + more,) for more in range(3)])
+
+
 def test_no_tables_means_every_table_of_every_schema(project, pg):
     pg.sql("CREATE SCHEMA east; CREATE SCHEMA west; CREATE VIEW not_a_table AS SELECT 1")
     for number, name in enumerate(["items", "east.items", "west.items"]):

@@ -79,6 +79,25 @@ def test_a_later_value_that_breaks_the_type_is_refused_until_a_reload(project, l
     project.table().check([(1, 1.0), (2, 2.5)])
 
 
+@pytest.mark.parametrize(
+    ("declared", "first", "later"),
+    [
+        ("INTEGER", 1, "n/a"),
+        ("TIMESTAMP", "2025-01-05 10:00", 1700000000),
+        ("TIMESTAMP", 1700000000, "2025-01-05 10:00"),
+    ],
+)
+def test_a_later_value_of_another_kind_is_refused_until_a_reload_makes_text(project, lite, declared, first, later):
+    lite.sql(f"CREATE TABLE t (id int PRIMARY KEY, v {declared}); INSERT INTO t VALUES (1, {first!r})")
+    project.pipeline(lite, incremental("t", "id"))
+    project.run()
+    lite.sql(f"INSERT INTO t VALUES (2, {later!r})")
+    error = project.error(status=1)
+    assert "id=2" in error and str(later) in error and project.bookmark() == 1
+    project.run("--full")
+    project.table().check([(1, str(first)), (2, str(later))])
+
+
 @pytest.mark.parametrize(("number", "text"), [(10001, "02134"), (1.5, "1.10")])
 def test_later_text_is_never_read_as_a_number(project, lite, number, text):
     lite.sql("CREATE TABLE t (v)")

@@ -167,6 +167,22 @@ def test_a_load_under_way_outlives_a_sweep(project, source):
     project.table().check(source.rows("t"))
 
 
+def test_a_load_under_way_outlives_an_expiry(project, source):
+    for _ in range(3):
+        step(project, source)
+    before = source.rows("t")
+    source.sql("UPDATE t SET n = 99 WHERE id = 1")
+    with stopped_run(project, 6) as run:
+        project.pipeline(source, incremental("t", "n", retention=0))
+        uncommitted = strays(project.table())
+        assert uncommitted and project.maintain()["t"]["snapshots_expired"] > 0
+        assert uncommitted <= project.table().files()
+        project.table().check(before)
+    finish(run)
+    project.table().check(source.rows("t"))
+    assert project.bookmark() == 99
+
+
 def test_old_metadata_files_go_oldest_first_and_none_under_a_day_old(project, source):
     for _ in range(15):
         step(project, source, "--full")
