@@ -269,7 +269,7 @@ def test_the_bookmark_of_one_path_is_not_used_for_another(api):
     api.configure(path="/orders", **settings)
     api.load()
     api.configure(path="/refunds", **settings)
-    assert "--full" in api.refuse(status=(1, 2))
+    assert "--full" in api.refuse()
 
 
 BAD_SETTINGS = {

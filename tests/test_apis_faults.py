@@ -277,8 +277,6 @@ WRONG_ANSWERS = {
     "no Unix time": ({"unix_times": {"at": "s"}}, [[{"at": 1772323200000}]], "unix_times"),
     "no key": ({"primary_key": "id"}, [[{"id": 1}, {"v": "x"}]], "key"),
     "no cursor": ({"replication_key": "Updated"}, [[{"updated_": 1}]], "replication_key"),
-    "a cursor of text": ({"replication_key": "v"}, [records(1)], "as its cursor"),
-    "a window by id": (WINDOW, [[{"at": 5}]], "incremental"),
     "no time in a window": (WINDOW, [[{"at": "2026-03-01"}, {"at": None}]], "replication_key"),
 }
 
@@ -287,7 +285,17 @@ WRONG_ANSWERS = {
 def test_the_table_fails_on(api, settings, answers, expected):
     api.configure(**settings)
     api.play(*answers)
-    assert expected in api.refuse(status=(1, 2))
+    assert expected in api.refuse()
+    assert not api.table.exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"), [({"replication_key": "v"}, "as its cursor"), (WINDOW, "incremental")]
+)
+def test_a_replication_key_of_the_wrong_type_is_a_mistake_in_the_pipeline(api, settings, expected):
+    api.configure(**settings)
+    api.play([{"v": "text", "at": 5}])
+    assert expected in api.refuse(status=2)
     assert not api.table.exists()
 
 

@@ -153,5 +153,5 @@ def test_a_stopped_rerun_of_a_newer_version_is_refused(flow, project):
     backfill(flow, *RANGE, "--rerun", status=1)
     (path,) = project.lake.glob(".tidegate/sessions/flow/reruns/*.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
-    assert "newer" in project.error("backfill", "flow", *RANGE, "--rerun", status=(1, 2))
+    assert "newer" in project.error("backfill", "flow", *RANGE, "--rerun", status=1)
     assert flow.marks() == ["1"]

@@ -297,7 +297,7 @@ def test_models_are_bound_and_not_run(project, lite):
 
 def test_a_models_later_statements_are_not_run(project):
     Model(project).write("SELECT 1; COPY (SELECT 1) TO 'written.csv'", "sql")
-    project.tidegate("check", status=(0, 3))
+    project.tidegate("check")
     assert list(files_in(project.folder)) == ["models/m.sql"]
 
 

@@ -178,24 +178,23 @@ def test_a_name_as_the_cursor_comes_back_to_a_bad_file(project, inbox):
 
 
 @pytest.mark.parametrize(
-    ("before", "after"),
+    ("before", "after", "status", "expected"),
     [
-        ({}, BY_NAME),
-        (BY_NAME, {}),
-        ({}, {"primary_key": "id"}),
-        ({"primary_key": "id"}, {}),
-        ({"replication_method": "full"}, {}),
+        ({}, BY_NAME, 2, "loaded with no replication_key"),
+        (BY_NAME, {}, 2, 'loaded with the replication_key "_tg_file"'),
+        ({}, {"primary_key": "id"}, 1, "primary key was none"),
+        ({"primary_key": "id"}, {}, 1, "primary key was id"),
+        ({"replication_method": "full"}, {}, 2, "replication_method: full"),
     ],
 )
-def test_another_way_of_keeping_a_table_doubles_nothing(project, inbox, before, after):
+def test_another_way_of_keeping_a_table_doubles_nothing(project, inbox, before, after, status, expected):
     inbox.configure(**before)
     inbox.load({"a.csv": ids(1)})
     inbox.configure(**after)
     inbox.put({"b.csv": ids(2)})
-    done = project.tidegate("run", "shop", status=(0, 1, 2))
-    if done.returncode:
-        assert "--full" in done.stderr and current(project) == [1]
-        project.run("--full")
+    message = project.error(status=status)
+    assert expected in message and "--full" in message and current(project) == [1]
+    project.run("--full")
     assert current(project) == [1, 2]
 
 

@@ -214,28 +214,29 @@ def test_what_is_in_doubt_is_refused_with_its_line_and_setting(inbox, content, l
 
 
 @cases(
-    ("files", "settings", "rows", "setting"),
+    ("files", "setting"),
     {
-        "wide title": (["Sales, March\n\nid,v\n1,a\n2,b\n"], {}, [(1, "a"), (2, "b")], "skip_rows"),
-        "dated title": (["Date:,2024-03-31\n\nid,v\n1,a\n2,b\n"], {}, [(1, "a"), (2, "b")], "skip_rows"),
-        "thousands": (["id\tv\n1\t1.234,5\n", "id\tv\n2\t2.500\n"], {}, [(1, 1234.5), (2, 2500.0)], "decimal"),
-        "utf-8": (["id,v\n1,Zoë\n"], {"encoding": "windows-1252"}, [(1, "Zoë")], "encoding"),
-        "lost header": (["v,w\nann,Rome\n", "bob,Oslo\ncy,Bern\n"], {}, None, "header"),
-        "error page": (["id,v\n1,a\n", "<html>\n<h1>Bad Gateway</h1>\n</html>\n"], {}, None, "header"),
+        "wide title": (["Sales, March\n\nid,v\n1,a\n2,b\n"], "skip_rows"),
+        "dated title": (["Date:,2024-03-31\n\nid,v\n1,a\n2,b\n"], "skip_rows"),
+        "thousands": (["id\tv\n1\t1.234,5\n", "id\tv\n2\t2.500\n"], "decimal"),
+        "lost header": (["v,w\nann,Rome\n", "bob,Oslo\ncy,Bern\n"], "header"),
+        "error page": (["id,v\n1,a\n", "<html>\n<h1>Bad Gateway</h1>\n</html>\n"], "header"),
     },
 )
-def test_a_trap_is_read_rightly_or_refused(project, inbox, files, settings, rows, setting):
+def test_a_trap_in_the_last_file_is_refused(project, inbox, files, setting):
     for together in (True, False)[: len(files)]:
         shutil.rmtree(project.lake, ignore_errors=True)
-        inbox.configure(**settings, path=f"{together}*")
-        for i, content in enumerate(files):
-            inbox.put({f"{together}{i}.csv": content})
-            if not together or i == len(files) - 1:
-                done = project.tidegate("run", "shop", status=(0, 1))
-        if done.returncode == 1 or rows is None:
-            assert f"{together}{i}.csv:" in done.stderr and setting in done.stderr, done.stderr
-        else:
-            inbox.check(rows)
+        inbox.configure(path=f"{together}*")
+        *sound, (name, trap) = ((f"{together}{i}.csv", content) for i, content in enumerate(files))
+        (inbox.put if together else inbox.load)(dict(sound))
+        message = inbox.refuse({name: trap})
+        assert f"{name}:" in message and setting in message, message
+
+
+def test_utf8_is_read_as_such_whatever_the_encoding_says(inbox):
+    inbox.configure(encoding="windows-1252")
+    inbox.load({"a.csv": "id,v\n1,Zoë\n"})
+    inbox.check([(1, "Zoë")])
 
 
 @pytest.mark.parametrize("together", [True, False])

@@ -100,11 +100,11 @@ def test_a_password_of_odd_characters_becomes_a_variable_that_takes_it_as_it_is(
 
 @only("mariadb")
 @pytest.mark.parametrize("password", ["Zq7/Zq8", "Zq7?Zq8", "Zq7@Zq8"])
-def test_a_password_that_is_not_escaped_is_refused_or_left_out_whole(project, source, password):
+def test_a_password_that_is_not_escaped_is_refused_and_not_shown(project, source, password):
     make(source, rows=1)
     source.sql(f"CREATE USER {source.name} IDENTIFIED BY %s; GRANT SELECT ON *.* TO {source.name}", password)
     url = source.url.replace(f"reader:{PASSWORD}", f"{source.name}:{password}")
-    done = project.tidegate("init", url, status=(0, 1, 2))
+    done = project.tidegate("init", url, status=2)
     assert "Zq" not in done.stdout + done.stderr
     assert not any(b"Zq" in data for data in files_in(project.folder).values())
 
@@ -165,7 +165,7 @@ def test_it_keeps_the_names_of_a_sync_when_it_takes_over_only_some_tables(projec
     make(pg, "z.t", rows=2)
     assert list(Synced(project, pg.url).tables) == ["z_t", "z_t_2"]
     init(project, pg.url, "--lake", "lake", "--table", "z.t")
-    project.tidegate("run", status=(0, 1, 2))
+    project.tidegate("run")
     assert_mirrored(project, pg, "z_t")
     assert list(run(project)) == ["z_t_2"]
 
@@ -185,6 +185,6 @@ def test_odd_names_are_read_back_as_they_are(project, source):
 
 
 def test_a_source_that_cannot_be_read_leaves_no_file(project, pg):
-    assert "no table" in project.error("init", pg.url, status=(1, 2))
-    assert PASSWORD not in project.error("init", pg.url.replace(PASSWORD, PASSWORD + "x"), status=(1, 2))
+    assert "no table" in project.error("init", pg.url, status=1)
+    assert PASSWORD not in project.error("init", pg.url.replace(PASSWORD, PASSWORD + "x"), status=1)
     assert files_in(project.folder) == {}

@@ -155,7 +155,7 @@ def test_a_malformed_template_is_refused(model, template):
 
 def test_an_unset_variable_is_named(model):
     model.define("SELECT '{{ .env.not_set }}'")
-    assert "not_set" in model.fail(status=(1, 2))
+    assert "not_set" in model.fail()
 
 
 @pytest.mark.parametrize("spelling", ["{{ .env.API_TOKEN }}", '{{ env "api_token" }}', "${API_TOKEN}"])
@@ -261,7 +261,7 @@ def test_an_interval_becomes_text_and_a_bare_null_has_a_column(model):
 )
 def test_a_result_that_cannot_be_a_table_is_refused(model, sql, expected):
     model.define(sql)
-    assert expected in model.fail(status=(1, 2))
+    assert expected in model.fail()
     assert not model.table.exists()
 
 

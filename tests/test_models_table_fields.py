@@ -95,5 +95,5 @@ def test_a_patch_does_not_keep_partitions_of_another_zone(project):
     project.write("tidegate.yaml", "timezone: America/New_York")
     source.define(sql=f"SELECT unnest([1, 3]) AS id, {times} AS placed")
     source.run()
-    refused = model.run(status=(0, 1))["error"]
-    model.check([(1,), (2,)] if refused else [(1,), (3,)])
+    assert "cannot be patched" in model.run(status=1)["error"]["message"]
+    model.check([(1,), (2,)])

@@ -127,21 +127,21 @@ def test_a_cycle_is_shown(project, orders, reads, cycle):
 
 
 @pytest.mark.parametrize(
-    ("keys", "words"),
+    ("keys", "words", "status"),
     [
-        ({"table": "shop.none"}, "shop.none"),
-        ({"by": ["dya"]}, "dya"),
-        ({"by": {"day": "sum(day)"}}, "models/m.yaml"),
-        ({"ignore_changes": ["shop.none"]}, "shop.none"),
+        ({"table": "shop.none"}, "shop.none", 2),
+        ({"by": ["dya"]}, "dya", 1),
+        ({"by": {"day": "sum(day)"}}, "models/m.yaml", 1),
+        ({"ignore_changes": ["shop.none"]}, "shop.none", 2),
     ],
 )
-def test_a_mistake_is_named(project, orders, keys, words):
+def test_a_mistake_is_named(project, orders, keys, words, status):
     project.run()
     model = Follower(project, **keys)
-    assert words in project.error("run", "m", status=(1, 2))
+    assert words in project.error("run", "m", status=status)
     assert not model.table.exists()
 
 
 def test_an_input_that_was_never_loaded_is_named(project, orders):
     Follower(project)
-    assert "shop.t" in project.error("run", "m", status=(1, 2))
+    assert "shop.t" in project.error("run", "m", status=1)

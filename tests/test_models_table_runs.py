@@ -46,7 +46,7 @@ def test_one_partition_can_be_asked_for_and_the_others_stay_due(project, orders,
     assert daily.refresh("--errored-partitions") == set()
     assert daily.refresh() == {1, 2}
     daily.check(orders.daily())
-    assert "no partition" in project.error("run", "m", "--partition", keys[2], status=(1, 2))
+    assert "no partition" in project.error("run", "m", "--partition", keys[2], status=2)
 
 
 def test_a_dry_run_counts_what_is_due(project, orders, daily):

@@ -365,7 +365,7 @@ def test_tables_that_are_added_later_or_fail_leave_the_others_be(project, my):
     follow(project, my, "INSERT INTO b VALUES (3); FLUSH BINARY LOGS; UPDATE t SET n = n + 1")
     project.table("b").check(my.rows("b"))
     my.sql("DROP TABLE b; DELETE FROM t WHERE id = 1")
-    assert "does not exist" in project.error(status=(1, 2))
+    assert "does not exist" in project.error(status=1)
     project.table().check(my.rows())
 
 

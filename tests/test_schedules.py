@@ -425,7 +425,7 @@ def test_a_schedules_own_webhook_that_refuses_is_a_warning_without_its_address(p
     with Webhook() as own:
         own.statuses = [404]
         project.pipeline(lite, incremental("missing", "id"), schedule={"cron": "@hourly", "webhook": own.url})
-        stderr = project.tidegate("run", "--due", env=at(on_the_first("09:10")), status=(1, 2)).stderr
+        stderr = project.tidegate("run", "--due", env=at(on_the_first("09:10")), status=2).stderr
     assert "it answered 404" in stderr and "s3cr3t" not in stderr
     assert [post["name"] for post in own.posts] == ["shop"] and webhook.posts == []
 
@@ -447,6 +447,6 @@ def test_what_a_newer_version_has_stored_is_refused(flow, project, folder):
     path = max(project.lake.glob(f".tidegate/sessions/flow/{folder}/*.json"))
     path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
     stored = path.read_bytes()
-    error = project.error("run", "flow", env=at(on_the_first("09:20")), status=(1, 2))
+    error = project.error("run", "flow", env=at(on_the_first("09:20")), status=1)
     assert "newer" in error and "delete" not in error
     assert flow.marks() == ["9"] and path.read_bytes() == stored

@@ -149,7 +149,7 @@ def test_what_is_not_understood_is_a_clear_error(project, lite, model, expressio
     assert expected in error and "pipelines/shop.yaml:" in error
     (project.folder / "pipelines/shop.yaml").unlink()
     model.define(f"SELECT '${{{expression}}}'")
-    assert expected in model.fail(status=(1, 2))
+    assert expected in model.fail()
     assert not model.table.exists()
 
 

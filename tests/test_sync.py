@@ -198,7 +198,7 @@ def test_a_lost_cursor_stops_its_table_with_a_hint_that_works_without_a_project(
     make(source, "small", rows=1)
     Synced(project, source.url)
     source.sql("ALTER TABLE t DROP COLUMN updated_at; UPDATE small SET n = 1")
-    stderr = project.tidegate("sync", source.url, "lake", status=(1, 2)).stderr
+    stderr = project.tidegate("sync", source.url, "lake", status=1).stderr
     assert "--full --table t" in stderr and "tidegate run" not in stderr
     assert_mirrored(project, source, "small")
     Synced(project, source.url, "--full", "--table", "t")
@@ -306,22 +306,22 @@ def test_a_change_of_schema_is_not_passed_over(project, source):
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("change", "status"),
     [
-        "ALTER TABLE t ALTER n TYPE int USING CASE WHEN id = 1 THEN 9 ELSE n END",
-        "ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'",
-        "ALTER TABLE t DROP CONSTRAINT t_pkey",
+        ("ALTER TABLE t ALTER n TYPE int USING CASE WHEN id = 1 THEN 9 ELSE n END", 0),
+        ("ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'", 0),
+        ("ALTER TABLE t DROP CONSTRAINT t_pkey", 1),
     ],
     ids=["rewrite", "enum label", "key"],
 )
-def test_sync_does_what_a_run_does_about_a_change_that_leaves_the_newest_rows_alone(project, pg, change):
+def test_sync_does_what_a_run_does_about_a_change_that_leaves_the_newest_rows_alone(project, pg, change, status):
     make(pg)
     pg.sql("CREATE TYPE mood AS ENUM ('sad'); ALTER TABLE t ADD m mood; UPDATE t SET m = 'sad' WHERE id = 1")
     project.pipeline(pg, {"name": "t", "replication_key": "updated_at"}, target={"bucket": "other"})
     project.run()
     settle(project, pg)
     pg.sql(change)
-    ran, synced = project.run(status=(0, 1, 2))["t"], Synced(project, pg.url, status=(0, 1, 2)).tables["t"]
+    ran, synced = project.run(status=status)["t"], Synced(project, pg.url, status=status).tables["t"]
     assert (synced["status"], synced["updated"]) == (ran["status"], ran["updated"])
 
 
@@ -333,8 +333,10 @@ def test_a_table_that_is_swapped_for_another_with_the_same_newest_rows_is_not_pa
         source.sql("DO sleep(1); ALTER TABLE fresh FORCE, ALGORITHM = COPY")
     settle(project, source)
     source.sql("UPDATE fresh SET n = 1 WHERE id = 1; DROP TABLE t; ALTER TABLE fresh RENAME TO t")
-    table = Synced(project, source.url, status=(0, 1)).tables["t"]
-    assert table["error"] or table["updated"] == 1
+    if isinstance(source, Mysql):
+        assert Synced(project, source.url).tables["t"]["updated"] == 1
+    else:
+        assert "made anew" in Synced(project, source.url, status=1).tables["t"]["error"]["message"]
 
 
 @only("pg", "mariadb")
@@ -384,22 +386,26 @@ def test_damaged_choices_stop_it_until_the_hint_is_followed(project, lite):
     notes = project.lake / ".tidegate/state/source/sync.json"
     for text in ("{", '{"version": 1, "tables": [{}]}', '{"version": 99, "tables": []}'):
         notes.write_text(text)
-        assert "sync.json" in project.error("sync", lite.url, "lake", status=(1, 2))
+        assert "sync.json" in project.error("sync", lite.url, "lake", status=1)
     notes.unlink()
     Synced(project, lite.url, "--full")
     assert_mirrored(project, lite)
 
 
-@pytest.mark.parametrize("file", ["other.db", "elsewhere/source.db"])
-def test_another_database_does_not_silently_replace_the_tables_of_the_first(project, lite, tmp_path, file):
+@pytest.mark.parametrize(
+    ("file", "status", "expected"),
+    [("other.db", 1, "holds a table of"), ("elsewhere/source.db", 0, "from another URL")],
+)
+def test_another_database_does_not_silently_replace_the_tables_of_the_first(
+    project, lite, tmp_path, file, status, expected
+):
     make(lite, rows=3)
     Synced(project, lite.url)
     (tmp_path / "elsewhere").mkdir()
     other = Sqlite(tmp_path / file)
     make(other, rows=1)
     other.close()
-    done = project.tidegate("sync", other.url, "lake", status=(0, 1, 2))
-    assert done.returncode != 0 or "warning" in done.stderr
+    assert expected in project.tidegate("sync", other.url, "lake", status=status).stderr
 
 
 @only("pg", "lite", "mariadb")
@@ -447,10 +453,10 @@ def test_the_password_is_neither_printed_nor_stored(project, source):
 
 
 def test_wrong_usage_is_explained_and_writes_nothing(project, lite):
-    assert "no table" in project.error("sync", lite.url, "lake", status=(1, 2))
+    assert "no table" in project.error("sync", lite.url, "lake", status=1)
     make(lite, "orders", rows=1)
     assert "orders" in project.error("sync", lite.url, "lake", "--table", "order", status=2)
     assert "sqlite:" in project.error("sync", str(lite.path), "lake", status=2)
-    assert "absent.db" in project.error("sync", "sqlite:absent.db", "lake", status=(1, 2))
+    assert "absent.db" in project.error("sync", "sqlite:absent.db", "lake", status=2)
     assert "LAKE" in project.error("sync", lite.url, "", status=2)
     assert files_in(project.folder) == {}

@@ -370,7 +370,7 @@ def test_a_table_that_does_not_fit_the_catalog_is_refused_with_its_line(project,
 
 def test_streams_that_the_tap_calls_by_one_name_are_not_mixed(project, tap):
     tap.pipeline("a.t", "b.t", catalog=[entry("a-t", stream="t"), entry("b-t", stream="t")])
-    assert "told apart" in tap.error(schema(), record(1, "of a"), schema(), record(1, "of b"), status=(1, 2))
+    assert "told apart" in tap.error(schema(), record(1, "of a"), schema(), record(1, "of b"))
     assert not project.table("a_t").exists() or (1, "of b") not in project.table("a_t").rows()
 
 

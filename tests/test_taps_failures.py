@@ -92,11 +92,11 @@ def test_a_failed_discovery_says_why(tap, steps, expected):
     assert not tap.survivors()
 
 
-@pytest.mark.parametrize(("program", "expected"), [("tap-absent", "PATH"), ("./tap.py", "executable")])
-def test_a_tap_that_cannot_be_started_says_why(project, tap, program, expected):
+@pytest.mark.parametrize(("program", "expected", "status"), [("tap-absent", "PATH", 2), ("./tap.py", "executable", 1)])
+def test_a_tap_that_cannot_be_started_says_why(project, tap, program, expected, status):
     project.write("tap.py", "print()")
     tap.pipeline(tap=program)
-    assert expected in project.error(status=(1, 2))
+    assert expected in project.error(status=status)
     assert not list(tap.temporary.iterdir())
 
 

@@ -283,7 +283,7 @@ def test_a_gap_between_windows_is_not_compared(project, lite):
     project.pipeline(lite, window())
     for day in ("2025-03-05", "2025-03-02"):
         project.run("--session", day)
-    assert counts(verify(project, status=(0, 3))) == {}
+    assert counts(verify(project)) == {}
 
 
 @pytest.mark.parametrize("mode", ["merge", "append"])
@@ -325,7 +325,7 @@ def refuses(project, status=1):
 
 def test_a_repair_is_refused_after_the_settings_have_changed(project, lite, mirror):
     project.pipeline(lite, incremental("t", "at", where="id < 50"))
-    assert "where" in refuses(project, status=(1, 2))
+    assert "where" in refuses(project, status=2)
 
 
 def test_a_repair_is_refused_until_a_run_has_followed_a_new_column(project, lite, mirror):

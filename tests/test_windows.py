@@ -154,7 +154,7 @@ def test_failed_and_missed_sessions_are_covered_by_the_next(project, lite, is_fi
         session(project, 4)
     lite.sql("ALTER TABLE t RENAME TO away")
     for day in ("2026-03-05", "2026-03-06"):
-        project.tidegate("run", "shop", "--session", day, status=(1, 2))
+        project.tidegate("run", "shop", "--session", day, status=2)
     lite.sql("ALTER TABLE away RENAME TO t")
     assert not session(project, 9)["warnings"]
     events.check(3 if is_first else 2, 9)
@@ -164,7 +164,7 @@ def test_a_table_whose_first_session_failed_catches_up_beside_one_that_did_not(p
     events = Events(project, lite)
     lite.sql("CREATE TABLE other AS SELECT * FROM t; UPDATE t SET at = 'soon' WHERE id = 4")
     project.pipeline(lite, "other", window())
-    project.tidegate("run", "shop", "--session", "2026-03-05", status=(1, 2))
+    project.tidegate("run", "shop", "--session", "2026-03-05", status=1)
     lite.sql("UPDATE t SET at = '2026-03-04 12:00:00' WHERE id = 4")
     session(project, 7)
     events.check(4, 7)

@@ -179,7 +179,7 @@ def test_one_value_that_is_no_time_does_not_spoil_the_table(project, drop):
     drop.window()
     drop.session(5, daily(4, 5))
     drop.put({"b.csv": csv([(50, "soon", "x")])})
-    project.tidegate("run", "shop", "--session", day(6), status=(1, 2))
+    project.tidegate("run", "shop", "--session", day(6), status=1)
     drop.check(rows(4))
     drop.session(7, {"b.csv": None})
     drop.check(rows(4, 5))

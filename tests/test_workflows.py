@@ -397,7 +397,7 @@ def test_a_value_is_one_word_to_the_shell(flow, command):
 def test_a_sum_takes_only_numbers_and_a_quoted_document_nothing(flow):
     flow.write({"+a": mark("$((${N} + 1))")}).run(env={"N": "41"})
     assert "whole number" in flow.run(env={"N": "a[$(touch ran)]"}, status=1).stderr
-    assert "here-document" in flow.write({"+a": {"sh>": "cat <<'END'\n${timezone}\nEND"}}).run(status=(1, 2)).stderr
+    assert "here-document" in flow.write({"+a": {"sh>": "cat <<'END'\n${timezone}\nEND"}}).run(status=1).stderr
     assert flow.marks() == ["42"]
 
 

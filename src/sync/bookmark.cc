@@ -145,7 +145,8 @@ Result<void> Bookmark::check_settings(const Pipeline& pipeline, const PipelineTa
   if (spec.method_is_open) return {};
   if (method != spec.method)
     return changed("replication_method", fmt::format("`replication_method: {}`", name_of(method)));
-  if (cursor != spec.cursor) return changed("replication_key", "the replication_key " + quote(cursor));
+  if (cursor != spec.cursor)
+    return changed("replication_key", cursor.empty() ? "no replication_key" : "the replication_key " + quote(cursor));
   if (filter != wanted.filter) return changed("where", filter.empty() ? "no `where`" : "another `where`");
   return {};
 }
