@@ -208,6 +208,20 @@ def test_a_signal_ends_a_run_that_waits_for_the_server_and_its_query_too(project
     wait_until(lambda: not pg.readers())
     assert project.json("logs", "shop")[0]["status"] == "interrupted"
     assert not project.table().files()
+    assert "interrupted" in project.tidegate("status", status=3).stderr
+
+
+def test_stopping_follow_in_a_round_that_has_committed_is_no_problem(project, pg):
+    pg.sql("CREATE TABLE quick AS SELECT 1 AS id; CREATE VIEW slow AS SELECT 1 AS id FROM pg_sleep(600)")
+    project.pipeline(pg, full("quick"), full("slow"))
+    run = project.start("run", "shop", "--follow")
+    wait_until(lambda: pg.readers("wait_event = 'PgSleep'") and project.table("quick").exists())
+    run.terminate()
+    finish(run)
+    (record,) = project.json("logs", "shop")
+    assert (record["status"], record["follow"]) == ("interrupted", True)
+    project.tidegate("status")
+    assert "shop.slow: stale" in project.tidegate("status", "--max-age", "1h", status=3).stderr
 
 
 def test_everything_that_a_commit_names_is_synced_before_it(project, pg):

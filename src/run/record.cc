@@ -158,6 +158,7 @@ Json RunRecord::to_json() const {
           {"pipeline", pipeline},
           {"status", name_of(outcome())},
           {"dry_run", dry_run},
+          {"follow", follows},
           {"started_at", format_instant(started_at)},
           {"session_time", instant_or_null(session)},
           {"duration_seconds", seconds_of(duration)},
@@ -176,6 +177,7 @@ Result<RunRecord> RunRecord::from_json(const Json& json) {
     RunRecord record{.pipeline = json.at("pipeline").get<std::string>(),
                      .started_at = started_at,
                      .duration = duration_in(json),
+                     .follows = json.value("follow", false),
                      .store_requests = optional_member<int64_t>(json, "store_requests"),
                      .error = error_in(json)};
     if (const auto session = parse_timestamp(optional_member<std::string>(json, "session_time").value_or("")))

@@ -78,6 +78,7 @@ struct RunRecord {
   Micros started_at = 0;
   Micros duration = 0;
   bool dry_run = false;
+  bool follows = false;                   // It is a round of `run --follow`.
   std::optional<Micros> session;          // Its time, if the run was for one.
   std::optional<int64_t> store_requests;  // Up to the writing of this record, if its tables are in its own bucket.
   std::vector<TableRecord> tables;

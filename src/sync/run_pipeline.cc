@@ -253,8 +253,11 @@ Result<RunRecord> PipelineRunner::run() {
   }
   const Micros start = steady_now();
   const std::optional<int64_t> requests_before = requests_made(kept_->target.store());
-  RunRecord record{
-      .pipeline = pipeline_.name, .started_at = now(), .dry_run = options_.dry_run, .session = options_.session};
+  RunRecord record{.pipeline = pipeline_.name,
+                   .started_at = now(),
+                   .dry_run = options_.dry_run,
+                   .follows = options_.interval.has_value(),
+                   .session = options_.session};
   std::vector<PipelineTable> tables;
   if (!pipeline_.tables.empty()) tables = TG_TRY(choose_tables(pipeline_, pipeline_.tables, options_.tables));
   const Result<std::string> state_file = reach_bucket(kept_->target, options_);

@@ -86,6 +86,11 @@ bool brings_up_to_date(const RunRecord& run, const TableRecord& record, const Ta
   return !covered || covered->spans.empty() || *run.session + reach >= covered->spans.back().to;
 }
 
+// A signal is how `--follow` ends, so what it cuts short has not gone wrong.
+bool is_end_of_following(const RunRecord& run, const std::optional<Error>& error) {
+  return run.follows && error && error->kind == ErrorKind::interrupted;
+}
+
 Result<void> read_runs(const Target& target, Micros fresh_since, PipelineStatus& status) {
   int searched = 0;
   const auto visit = [&](const RunRecord& run) {
@@ -96,7 +101,7 @@ Result<void> read_runs(const Target& target, Micros fresh_since, PipelineStatus&
         table = status.tables.insert(table, {.name = record.name, .method = record.method});
       }
       if (table == status.tables.end()) continue;
-      if (!table->last) table->last = record;
+      if (!table->last && !is_end_of_following(run, record.error)) table->last = record;
       if (!table->succeeded_at && brings_up_to_date(run, record, *table, target.pipeline().reader))
         table->succeeded_at = run.started_at;
     }
@@ -132,7 +137,8 @@ Result<PipelineStatus> read_status(const Pipeline& pipeline, std::optional<Micro
   const Micros time = now();
   TG_TRY(read_runs(target, time - max_age.value_or(0), status));
 
-  if (status.last_run && status.last_run->error) problem(pipeline.name, *status.last_run->error);
+  if (const auto& run = status.last_run; run && run->error && !is_end_of_following(*run, run->error))
+    problem(pipeline.name, *run->error);
   const std::string stale_hint =
       fmt::format("see `tidegate logs {}`, and whether its runs are being started", pipeline.name);
   if (max_age && status.tables.empty())
